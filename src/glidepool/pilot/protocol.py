@@ -1,0 +1,271 @@
+"""What a pilot and the server say to each other.
+
+A pilot enrols once (`POST /v1/pilots`, an `Enrolment`), then keeps one WebSocket open at
+`/v1/pilots/channel`. Each text frame is a JSON array of messages, handled in order. Every request
+after enrolment carries `Authorization: Bearer <credential>`; 401 means that the server has given
+the pilot up, so it must kill its jobs and exit.
+
+Files too large to ride in a message go through `GET` and `PUT /v1/pilots/blobs/<sha256>`. When a
+pilot dies, its guardian says so with `DELETE /v1/pilots/self` once the jobs' processes are gone.
+
+Nothing is retransmitted by number. After connecting, the pilot says `Hello` with every attempt it
+holds, and the server requeues those of its attempts that are not listed. The pilot then repeats
+`Started` and `Ended` for the ones it has not been told to `Forget`; the server repeats `Kill`.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict, Union
+
+VERSION = 1
+INLINE_BYTES = 64 * 1024
+"""A file up to this size travels inside a message, as base64."""
+INLINE_BYTES_PER_JOB = 1024 * 1024
+TAIL_BYTES = 64 * 1024
+"""How much is kept of the end of a stream that has no file to go to."""
+FAILURE_TAIL_BYTES = 4 * 1024
+"""How much is kept of the end of a stream that has a file, when the attempt did not exit 0."""
+MAX_FRAME_BYTES = 64 * 1024 * 1024
+
+AttemptId = str
+"""`CLUSTER.PROC.ATTEMPT`; opaque to the pilot."""
+Scalar = Union[bool, int, float, str]
+Stream = Literal["stdout", "stderr"]
+
+
+class Ticket(TypedDict):
+    """The private JSON file that lets one pilot join."""
+
+    url: str
+    ca: str
+    """PEM. The pilot trusts this certificate alone, whatever host name it dialled."""
+    secret: str
+
+
+class Enrolment(TypedDict):
+    secret: str
+    credential: str
+    """Chosen by the pilot, so that an enrolment whose reply was lost can be repeated."""
+
+
+# From the pilot
+
+
+class Hello(TypedDict):
+    type: Literal["hello"]
+    version: int
+    attributes: dict[str, Scalar]
+    """The machine ad's fixed part: Machine, OpSys, Arch, FileSystemDomain and the like."""
+    expressions: dict[str, str]
+    """More of it, as ClassAd source that the operator typed: Start, Rank, anything else."""
+    resources: dict[str, int]
+    """Cpus, Memory (MiB), Disk (KiB) and custom resources, by attribute name. Not GPUs."""
+    gpus: list[dict[str, Scalar]]
+    """Each GPU's properties under HTCondor's names: Id, Capability, GlobalMemoryMb and the rest."""
+    attempts: list[AttemptId]
+
+
+class Usage(TypedDict):
+    user_cpu: float
+    system_cpu: float
+    memory_kib: int
+    """Peak so far; 0 if the job ended before it could be sampled."""
+    disk_kib: int
+
+
+class Started(TypedDict):
+    type: Literal["started"]
+    attempt: AttemptId
+    scratch: str
+
+
+class Progress(TypedDict):
+    type: Literal["progress"]
+    attempt: AttemptId
+    usage: Usage
+
+
+class _File(TypedDict):
+    name: str
+    """Relative to the scratch directory."""
+    mode: int
+
+
+class File(_File, total=False):
+    """A directory if it has none of `digest`, `data` and `url`."""
+
+    size: int
+    digest: str
+    """SHA-256, in hex. Present for every file but a URL; whoever receives the bytes checks it."""
+    data: str
+    """The bytes in base64. Without it they are the blob named by `digest`."""
+    url: str
+
+
+class Failure(TypedDict):
+    """Why an attempt did not end of its own accord with all its files."""
+
+    cause: Literal[
+        "input",  # an input could not be fetched, through no fault of the node
+        "stdin",
+        "stdout",  # stdout or stderr could not be opened
+        "iwd",
+        "exec",
+        "output",  # a declared output is missing or unreadable
+        "memory",
+        "duration",
+        "execute_duration",
+        "killed",  # the server asked
+        "evicted",  # the pilot is leaving
+        "node",  # the node is at fault: a full disk, no processes left, a broken download
+    ]
+    message: str
+    errno: int
+
+
+class Tail(TypedDict):
+    text: str
+    skipped: int
+    """Bytes that came before it."""
+
+
+class _Ended(TypedDict):
+    type: Literal["ended"]
+    attempt: AttemptId
+
+
+class Ended(_Ended, total=False):
+    """Sent once every process of the attempt is gone and its large outputs are uploaded."""
+
+    code: int
+    signal: int
+    failure: Failure
+    seconds: float
+    """From start to exit. With `usage`, absent if the program never started."""
+    usage: Usage
+    bytes_in: int
+    files: list[File]
+    """Parents before their contents. Streams are here as `_condor_stdout` and `_condor_stderr`."""
+    left_behind: list[str]
+    """New top-level directories that stayed on the node because no outputs were declared."""
+    stdout: Tail
+    stderr: Tail
+
+
+class Chunk(TypedDict):
+    """The answer to `Read`. Empty where there is nothing new, or the attempt is gone."""
+
+    type: Literal["chunk"]
+    request: int
+    offset: int
+    """Where `data` starts: later than was asked if those bytes are no longer kept."""
+    data: str
+    """Base64, of at most 256 KiB."""
+
+
+class Ping(TypedDict):
+    """Sent at least every `Welcome.heartbeat` seconds. Its `Pong` renews the lease from the time
+    of sending, so the pilot's lease always runs out before the server's."""
+
+    type: Literal["ping"]
+    number: int
+
+
+class Leaving(TypedDict):
+    """Send no more work. Evictions follow, then the pilot deletes itself."""
+
+    type: Literal["leaving"]
+
+
+# From the server
+
+
+class Welcome(TypedDict):
+    """Answers `Hello`, and renews the lease from the time that was sent."""
+
+    type: Literal["welcome"]
+    name: str
+    lease: float
+    heartbeat: float
+    machine_ad: str
+    """The start of every `.machine.ad`; `Run.slot_ad` is the rest."""
+
+
+class _Run(TypedDict):
+    type: Literal["run"]
+    attempt: AttemptId
+    slot: str
+    """For `_CONDOR_SLOT`."""
+    executable: str
+    """Absolute, or relative to the working directory."""
+    arguments: list[str]
+    environment: dict[str, str]
+    """The job's own. It overrides the pilot's defaults (threads, TMPDIR), but not its GPUs."""
+    cpus: int
+    job_ad: str
+    slot_ad: str
+
+
+class Run(_Run, total=False):
+    iwd: str
+    """Run here, on a shared file system, and transfer nothing. Default: the scratch directory."""
+    inputs: list[File]
+    """Parents before their contents."""
+    stdin: str
+    """Relative to the working directory. Default: /dev/null."""
+    stdout: str
+    """A file, relative to the working directory. Default: only a `Tail` is kept."""
+    stderr: str
+    """Likewise. The same name as `stdout` means the same open file."""
+    outputs: list[str]
+    """Declared outputs; `dir` and `dir/` both bring the tree. Default: new or changed top-level
+    files. Streams always come back, also after a failure other than `killed`, `evicted`, `node`."""
+    gpus: list[str]
+    """The `Id` of each GPU that the job may use."""
+    memory_limit_mib: int
+    duration_limit: float
+    """Seconds from receiving this message."""
+    execute_limit: float
+    """Seconds from the program's start."""
+    kill_signal: str
+    """A name or a number. Default: SIGTERM."""
+    kill_grace: float
+    """Seconds from that signal to SIGKILL. Default: 10."""
+
+
+class Kill(TypedDict):
+    """Answered by `Ended`. Ignored for an attempt that has ended or is unknown."""
+
+    type: Literal["kill"]
+    attempt: AttemptId
+
+
+class Forget(TypedDict):
+    """The server has synced these results; their scratch directories may go."""
+
+    type: Literal["forget"]
+    attempts: list[AttemptId]
+
+
+class Read(TypedDict):
+    type: Literal["read"]
+    request: int
+    attempt: AttemptId
+    stream: Stream
+    offset: int
+
+
+class Pong(TypedDict):
+    type: Literal["pong"]
+    number: int
+
+
+class Dismiss(TypedDict):
+    """Leave as on SIGTERM: evict what runs, hand in results, and exit."""
+
+    type: Literal["dismiss"]
+    reason: str
+
+
+FromPilot = Union[Hello, Started, Progress, Ended, Chunk, Ping, Leaving]
+FromServer = Union[Welcome, Run, Kill, Forget, Read, Pong, Dismiss]
