@@ -70,7 +70,10 @@ class Template:
             return self.sources.get(key, "")
         fields = self.fields
         return "".join(
-            [p if isinstance(p, str) else str(proc) if p == PROC else fields[p][proc] for p in pattern]
+            [
+                p if isinstance(p, str) else str(proc) if p == PROC else fields[p][proc]
+                for p in pattern
+            ]
         )
 
     def column(self, key: str, procs: Sequence[int]) -> list[str]:

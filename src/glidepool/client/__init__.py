@@ -1,0 +1,1 @@
+"""The Python API and the courier: everything that runs as the user."""

@@ -1,0 +1,157 @@
+"""HTTP to the pool's own server over its Unix socket.
+
+`http.client` takes longer to import than a whole submit takes to run, and this peer is known: it
+always sends a Content-Length.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import struct
+import time
+from collections.abc import Iterable, Iterator
+from io import BufferedReader
+from typing import Any
+
+from glidepool.client.errors import GlidepoolError, NotRunning, Refused, Unreachable
+from glidepool.model.home import Home
+
+_BLOCK_BYTES = 1 << 20
+_REPLY_TIMEOUT = 300.0
+
+
+def new_key() -> str:
+    """An idempotency key: the server acts once on requests that share one."""
+    return os.urandom(16).hex()
+
+
+class Connection:
+    """One connection, opened on first use. Not for two threads at once."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._link: tuple[socket.socket, BufferedReader] | None = None
+
+    def call(self, method: str, path: str, body: object = None, *, patience: float = 10.0) -> Any:
+        """Exchange JSON. If the server goes away meanwhile, wait this long for it and repeat."""
+        data = b"" if body is None else json.dumps(body, separators=(",", ":")).encode()
+        deadline = None
+        while True:
+            try:
+                return json.loads(self.exchange(method, path, data))
+            except Unreachable as error:
+                if deadline is None and isinstance(error, NotRunning):
+                    raise
+                deadline = deadline or time.monotonic() + patience
+                if time.monotonic() >= deadline:
+                    raise self._lost() from error
+                time.sleep(0.05)
+
+    def exchange(self, method: str, path: str, data: bytes = b"") -> bytes:
+        return b"".join(self.stream(method, path, [data], len(data)))
+
+    def stream(
+        self, method: str, path: str, blocks: Iterable[bytes] = (), length: int = 0
+    ) -> Iterator[bytes]:
+        """Send a body of this length and yield the reply's, both in constant memory."""
+        channel, reader = self._link = self._open()
+        head = f"{method} {path} HTTP/1.1\r\nHost: glidepool\r\nContent-Length: {length}\r\n\r\n"
+        finished = False
+        try:
+            self._send(channel, head.encode())
+            for block in blocks:
+                self._send(channel, block)
+            status, remaining = self._read_head(reader)
+            if status >= 400:
+                raise _refusal(status, self._read(reader, remaining))
+            while remaining:
+                block = self._read(reader, min(remaining, _BLOCK_BYTES))
+                remaining -= len(block)
+                yield block
+            finished = True
+        finally:
+            if not finished:
+                self.close()
+
+    def close(self) -> None:
+        if self._link:
+            for end in self._link:
+                end.close()
+            self._link = None
+
+    def _open(self) -> tuple[socket.socket, BufferedReader]:
+        if self._link and not _has_hung_up(self._link[0]):
+            return self._link
+        self.close()
+        channel = socket.socket(socket.AF_UNIX)
+        try:
+            with self.home.socket_address() as address:
+                channel.connect(address)
+        except OSError as error:
+            channel.close()
+            raise self._absent(error) from None
+        credentials = channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        if struct.unpack("iII", credentials)[1] != os.stat(self.home.directory).st_uid:
+            channel.close()
+            raise GlidepoolError(f"The server in {self.home.directory} is not run by its owner.")
+        channel.settimeout(_REPLY_TIMEOUT)
+        return channel, channel.makefile("rb")
+
+    def _send(self, channel: socket.socket, data: bytes) -> None:
+        try:
+            if data:
+                channel.sendall(data)
+        except OSError as error:
+            raise self._lost() from error
+
+    def _read_head(self, reader: BufferedReader) -> tuple[int, int]:
+        try:
+            status, length = int(reader.readline()[9:12]), 0
+            while (line := reader.readline()) != b"\r\n":
+                name, value = line.split(b":", 1)
+                if name.lower() == b"content-length":
+                    length = int(value)
+        except (OSError, ValueError) as error:
+            raise self._lost() from error
+        return status, length
+
+    def _read(self, reader: BufferedReader, size: int) -> bytes:
+        try:
+            data = reader.read(size)
+        except OSError as error:
+            raise self._lost() from error
+        if len(data) < size:
+            raise self._lost()
+        return data
+
+    def _absent(self, error: OSError) -> GlidepoolError:
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            return NotRunning(
+                f"No pool is running in {self.home.directory}. Start it with `glidepool up`."
+            )
+        return GlidepoolError(f"Cannot reach the pool in {self.home.directory}: {error.strerror}.")
+
+    def _lost(self) -> Unreachable:
+        return Unreachable(
+            f"The server stopped answering; its log is {self.home.log('server')}. "
+            "Start it with `glidepool up`, and check `glidepool q` before repeating a submit."
+        )
+
+
+def _has_hung_up(channel: socket.socket) -> bool:
+    """Between requests there is nothing to read, unless the server has closed its end."""
+    channel.settimeout(0)
+    try:
+        channel.recv(1, socket.MSG_PEEK)
+    except BlockingIOError:
+        channel.settimeout(_REPLY_TIMEOUT)
+        return False
+    except OSError:
+        pass
+    return True
+
+
+def _refusal(status: int, body: bytes) -> Refused:
+    return Refused(status, json.loads(body)["error"])

@@ -1,0 +1,19 @@
+"""What can go wrong between a client and its pool. Each message is written for the user."""
+
+
+class GlidepoolError(Exception):
+    pass
+
+
+class Unreachable(GlidepoolError):
+    """No server answered. A request that changes something may or may not have taken effect."""
+
+
+class NotRunning(Unreachable):
+    """No server took the connection, so nothing was sent."""
+
+
+class Refused(GlidepoolError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,0 +1,282 @@
+"""The bodies of the clients' HTTP API. They are plain JSON, so a client needs no library.
+
+    GET    /v1/pool                                  -> PoolInfo
+    PUT    /v1/pool/slots        LocalSlots          -> PoolInfo, once the local pilot is ready
+    POST   /v1/pool/stop                             -> {}, and then the server exits
+    POST   /v1/clusters                              -> Reservation
+    DELETE /v1/clusters/ID                           -> {}; gives back an unused reservation
+    POST   /v1/blobs/missing     [digest]            -> [digest]
+    POST   /v1/blobs             {digest: base64}    -> {}; for small files
+    PUT    /v1/blobs/DIGEST      the bytes           -> {}
+    GET    /v1/blobs/DIGEST                          -> the bytes
+    POST   /v1/submissions       SubmitRequest       -> SubmitReply
+    POST   /v1/jobs/query        JobQuery            -> JobPage
+    POST   /v1/jobs/summary      Selection           -> Summary
+    POST   /v1/jobs/wait         WaitRequest         -> WaitReply
+    POST   /v1/jobs/act          ActRequest          -> ActReply
+    POST   /v1/jobs/why          WhyRequest          -> [Explanation]
+    POST   /v1/jobs/events       EventQuery          -> EventPage
+    POST   /v1/jobs/output       OutputRequest       -> OutputChunk
+    POST   /v1/slots/query       SlotQuery           -> [row]
+    POST   /v1/slots/drain       DrainRequest        -> [pilot name]
+    POST   /v1/tickets                               -> the ticket for one pilot
+
+A refusal has a 4xx or 5xx status and a `Problem` as its body. ClassAd values are written as
+`glidepool.classad.to_json` writes them; ClassAd source uses the new syntax's escapes.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from glidepool.model.template import ClusterSpec
+
+SMALL_BLOB_BYTES = 64 * 1024
+MAX_REQUEST_BYTES = 512 * 1024 * 1024
+
+Phase = Literal["idle", "running", "held", "succeeded", "failed", "removed"]
+"""A job runs until its outputs are delivered. It has failed if it ended with a signal, or with an
+exit code other than its `success_exit_code` (0)."""
+
+
+class Problem(TypedDict):
+    error: str
+
+
+class PoolInfo(TypedDict):
+    name: str
+    version: str
+    owner: str
+    host: str
+    pid: int
+    url: str
+    """Where pilots reach the server."""
+    local_slots: int | None
+    """None if the pool has never been told how many to run."""
+    pilots: int
+    cpus: int
+    busy_cpus: int
+
+
+class LocalSlots(TypedDict):
+    slots: int
+
+
+# Submitting
+
+
+class Reservation(TypedDict):
+    """A cluster number, which a submit file may use in its macros."""
+
+    cluster: int
+    owner: str
+    filesystem_domain: str
+
+
+class InputFile(TypedDict):
+    name: str
+    """Relative to the input; empty for the input itself."""
+    mode: int
+    size: NotRequired[int]
+    digest: NotRequired[str]
+    """SHA-256, in hex. A directory has none."""
+
+
+class Input(TypedDict):
+    """One file or directory tree, as it was at some moment."""
+
+    stamp: str
+    """Changes if the input does."""
+    files: NotRequired[list[InputFile]]
+    """Parents first. Absent for a large input, which the courier stores when it is first needed."""
+
+
+class SubmittedCluster(TypedDict):
+    spec: ClusterSpec
+    inputs: dict[str, Input]
+    """By absolute path. One that is not here is read when a job first needs it."""
+
+
+class SubmitRequest(TypedDict):
+    """Refused with 409 if a restart has given a reserved number to someone else."""
+
+    key: str
+    """A request that is repeated with the same key takes effect once."""
+    clusters: list[SubmittedCluster]
+
+
+class SubmitReply(TypedDict):
+    """Sent once the jobs are on disk and, unless the courier is slow, in their user logs."""
+
+    warnings: list[str]
+
+
+# Asking
+
+
+class Selection(TypedDict, total=False):
+    """The jobs that meet every condition given."""
+
+    ids: list[str]
+    """`CLUSTER` or `CLUSTER.PROC`."""
+    owner: str
+    constraint: str
+    phases: list[Phase]
+    scope: Literal["queue", "history", "recent", "all"]
+    """`queue` and `history` are HTCondor's. `recent` is every job of the clusters that are
+    unfinished or among the last to finish. The default is `all` with `ids`, else `recent`."""
+
+
+class JobQuery(TypedDict):
+    select: Selection
+    attributes: NotRequired[list[str]]
+    """Names or expressions. Without it, each row is `[cluster, proc, phase, {name: value}]`."""
+    evaluate: NotRequired[bool]
+    """Default true, except for whole ads. If false, an attribute comes back as it is written."""
+    newest_first: NotRequired[bool]
+    limit: NotRequired[int]
+    after: NotRequired[tuple[int, int] | None]
+
+
+class JobPage(TypedDict):
+    rows: list[list[Any]]
+    """`[cluster, proc, phase, value, ...]`."""
+    after: tuple[int, int] | None
+    """If set, ask again with it for more."""
+
+
+class ClusterSummary(TypedDict):
+    id: int
+    owner: str
+    batch_name: str
+    command: str
+    submitted: float
+    total: int
+    """All of the cluster's jobs. The figures below cover the selected ones."""
+    phases: dict[Phase, int]
+    failures: dict[str, int]
+    """The failed jobs by how they ended: `exit code 3`, `signal 9`."""
+    first: int
+    last: int
+
+
+class Summary(TypedDict):
+    clusters: list[ClusterSummary]
+    queue: dict[Phase, int]
+    """Everyone's jobs in the queue, selected or not."""
+    unknown: list[str]
+    """The ids that name no job."""
+
+
+class WaitRequest(TypedDict):
+    ids: list[str]
+    timeout: float
+    """At most 60 seconds."""
+
+
+class WaitReply(TypedDict):
+    settled: bool
+    """Nothing more will happen unless someone acts: each job is finished, or held with no release
+    due, and its outputs and user log are in place."""
+    summary: Summary
+    notes: list[str]
+    """What the user should know of jobs that succeeded, such as directories left behind."""
+
+
+class WhyRequest(TypedDict):
+    select: Selection
+    limit: NotRequired[int]
+    """Groups of jobs to explain; 10 by default."""
+
+
+class Reason(TypedDict):
+    """Each `kind` has more fields: see `glidepool.model.reasons`."""
+
+    kind: str
+    message: str
+
+
+class Explanation(TypedDict):
+    job: str
+    phase: Phase
+    similar: int
+    """How many more of the selected jobs are in the same position."""
+    reasons: list[dict[str, Any]]
+    """Each is a `Reason`."""
+    stderr: str
+    """The end of it, for a job that is held or has failed. It is the job's text, not ours."""
+
+
+class EventQuery(TypedDict):
+    id: str
+    after: NotRequired[int]
+
+
+class EventPage(TypedDict):
+    events: list[dict[str, Any]]
+    """Each has `at`, `jobs` (as `12.0-99`), `message`, `kind` and that event's fields."""
+    after: int | None
+
+
+class OutputRequest(TypedDict):
+    job: str
+    stream: Literal["stdout", "stderr"]
+    attempt: NotRequired[int]
+    """By default the latest."""
+    offset: NotRequired[int]
+
+
+class OutputChunk(TypedDict):
+    attempt: int
+    """0 if the job has not started."""
+    phase: Phase
+    complete: bool
+    """This attempt will write no more."""
+    path: NotRequired[str]
+    """The stream is in this file of the user's: read it there, from the same offset."""
+    offset: int
+    """Where `data` starts: later than was asked if those bytes were not kept."""
+    data: str
+    """Base64."""
+
+
+class SlotQuery(TypedDict, total=False):
+    """Slots as HTCondor shows them: for each pilot what is free, then one for each running job.
+
+    A row is `[value, ...]` for `attributes`, or else the whole ad as `{name: value}`.
+    """
+
+    constraint: str
+    attributes: list[str]
+    evaluate: bool
+
+
+# Acting
+
+
+class ActRequest(TypedDict):
+    key: str
+    action: Literal["hold", "release", "remove", "edit", "retry"]
+    """`retry` takes failed jobs, and any finished job that is named by its full id."""
+    select: Selection
+    reason: NotRequired[str]
+    attributes: NotRequired[dict[str, str]]
+    """For `edit`: ClassAd source by name."""
+
+
+class ActReply(TypedDict):
+    changed: dict[str, int]
+    """By id; under `*` if no ids were given."""
+    skipped: dict[str, dict[Phase, int]]
+    """Likewise, the selected jobs whose phase does not allow the action."""
+    unknown: list[str]
+
+
+class DrainRequest(TypedDict):
+    """A draining pilot takes no more jobs, and leaves when its last one ends."""
+
+    names: list[str]
+    """Pilot, slot or machine names."""
+    cancel: NotRequired[bool]
+    now: NotRequired[bool]
+    """Evict the running jobs and do not wait for them."""

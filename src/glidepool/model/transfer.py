@@ -1,0 +1,155 @@
+"""HTCondor's rules for which files go to a job, under what names, and where its outputs land."""
+
+from __future__ import annotations
+
+import re
+from os.path import basename, dirname, isabs, join, normpath
+from typing import NamedTuple
+
+from glidepool.classad import Scope, lookup
+
+STDOUT, STDERR = "_condor_stdout", "_condor_stderr"
+STREAM_ATTRIBUTES = {STDOUT: "out", STDERR: "err"}
+
+_LISTS = ("transferinput", "transferoutput", "transferoutputremaps", "outputdirectory")
+INPUT_KEYS = (
+    *("iwd", "cmd", "in", "transferinput"),
+    *("transferexecutable", "transferin", "shouldtransferfiles", "preserverelativepaths"),
+)
+"""Jobs that agree on these attributes have the same `sources`."""
+
+
+class Source(NamedTuple):
+    path: str
+    """Absolute and normal, or a URL."""
+    name: str
+    """In the scratch directory; empty for a directory whose contents go straight into it."""
+
+
+def text(ad: Scope, key: str) -> str:
+    value = lookup(ad, key)
+    return value if isinstance(value, str) else ""
+
+
+def is_url(path: str) -> bool:
+    return "://" in path and not path.startswith(("/", "."))
+
+
+def user_path(ad: Scope, key: str) -> str:
+    """The file that an attribute such as `out` names; empty for none."""
+    name = text(ad, key)
+    return "" if name in ("", "/dev/null") else normpath(join(text(ad, "iwd"), name))
+
+
+def runs_in_place(ad: Scope, filesystem_domain: object) -> bool:
+    """Whether the job runs in its own directory, not in scratch, on a machine of that domain.
+
+    Unlike in HTCondor, a job that names files to transfer always gets them transferred, so that
+    it finds the same names on every machine.
+    """
+    mode = text(ad, "shouldtransferfiles").upper()
+    if mode != "IF_NEEDED":
+        return mode == "NO"
+    shared = text(ad, "filesystemdomain") == filesystem_domain
+    return shared and all(ad.get(key) is None for key in _LISTS)
+
+
+def executable(ad: Scope) -> Source | None:
+    if lookup(ad, "transferexecutable") is False:
+        return None
+    return _source(text(ad, "cmd"), text(ad, "iwd"), preserve=False)
+
+
+def stdin(ad: Scope) -> Source | None:
+    if not user_path(ad, "in") or lookup(ad, "transferin") is False:
+        return None
+    return _source(text(ad, "in"), text(ad, "iwd"), preserve=False)
+
+
+def sources(ad: Scope) -> list[Source]:
+    """Everything that goes into the job's scratch directory, if it gets one."""
+    if text(ad, "shouldtransferfiles").upper() == "NO":
+        return []
+    iwd, preserve = text(ad, "iwd"), lookup(ad, "preserverelativepaths") is True
+    listed = [_source(item, iwd, preserve) for item in _items(text(ad, "transferinput"))]
+    return [source for source in (executable(ad), stdin(ad)) if source] + listed
+
+
+def _source(item: str, iwd: str, preserve: bool) -> Source:
+    if is_url(item):
+        return Source(item, basename(item.partition("?")[0]))
+    return Source(normpath(join(iwd, item)), _arrives_as(item, preserve))
+
+
+def _arrives_as(item: str, preserve: bool) -> str:
+    relative = normpath(item)
+    if relative == ".":
+        return ""
+    if preserve and not isabs(relative) and relative.split("/")[0] != "..":
+        return relative
+    return "" if item.endswith("/") or basename(relative) == ".." else basename(relative)
+
+
+def _items(listing: str) -> list[str]:
+    return [item for part in listing.split(",") if (item := part.strip())]
+
+
+def declared_outputs(ad: Scope) -> list[str] | None:
+    """None means whatever is new or changed at the top of the scratch directory."""
+    listing = lookup(ad, "transferoutput")
+    return _items(listing) if isinstance(listing, str) else None
+
+
+class Destinations:
+    """Where each file that a job sends back belongs."""
+
+    def __init__(self, ad: Scope) -> None:
+        self._ad = ad
+        self._iwd = text(ad, "iwd")
+        self._declared = declared_outputs(ad)
+        self._preserve = lookup(ad, "preserverelativepaths") is True
+        self._remaps = _remaps(text(ad, "transferoutputremaps"))
+
+    def of(self, name: str) -> str | None:
+        """The path for a name relative to scratch; None if the job may not send such a file."""
+        if name in STREAM_ATTRIBUTES:
+            return user_path(self._ad, STREAM_ATTRIBUTES[name]) or None
+        arrives = self._arrival(name)
+        if not arrives:
+            return None
+        target = self._remapped(name) or self._remapped(arrives)
+        return normpath(join(self._iwd, target or join(text(self._ad, "outputdirectory"), arrives)))
+
+    def _arrival(self, name: str) -> str | None:
+        if "\0" in name or name != normpath(name):
+            return None
+        if self._declared is None:
+            return None if "/" in name or name in (".", "..") else name
+        for item in self._declared:
+            root = normpath(item)
+            prefix = "" if root == "." else f"{root}/"
+            if name == root:
+                return _arrives_as(item, self._preserve)
+            inner = name.removeprefix(prefix)
+            if name.startswith(prefix) and not isabs(inner) and inner.split("/")[0] != "..":
+                return join(_arrives_as(item, self._preserve), inner)
+        return None
+
+    def _remapped(self, name: str) -> str | None:
+        """A remap of a directory carries everything in it along."""
+        if target := self._remaps.get(name):
+            return join(target, basename(name)) if target.endswith("/") else target
+        parent = dirname(name)
+        moved = self._remapped(parent) if self._remaps and parent.strip("/") else None
+        return moved and join(moved, basename(name))
+
+
+def _remaps(listing: str) -> dict[str, str]:
+    remaps = {}
+    for rule in re.split(r"(?<!\\);", listing) if listing else ():
+        sides = [
+            re.sub(r"\\([;=])", r"\1", x).strip() for x in re.split(r"(?<!\\)=", rule, maxsplit=1)
+        ]
+        if len(sides) == 2:
+            remaps[normpath(sides[0])] = sides[1]
+    return remaps
