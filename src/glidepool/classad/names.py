@@ -1,0 +1,1 @@
+FUNCTION_NAMES: frozenset[str] = frozenset()
