@@ -1,0 +1,94 @@
+"""Arguments and environments as job ads hold them, in HTCondor's old (1) and new (2) syntax."""
+
+import re
+from collections.abc import Iterable
+
+from glidepool.classad.library.registry import builtin
+from glidepool.classad.operators import mismatch
+from glidepool.classad.values import ERROR, UNDEFINED, Value
+
+_OLD_WORD = re.compile(r"[^ \t\n\r]+")
+_WORD = re.compile(r"(?:[^ \t\n\r']+|'[^']*')++")
+_QUOTED = re.compile(r"'((?:[^']+|'')*+)'")
+_NEEDS_QUOTES = re.compile(r"[ \t\n\r']+")
+
+
+def _split(text: str) -> list[str] | None:
+    if text.count("'") % 2:
+        return None
+    words = _WORD.findall(text)
+    return [_QUOTED.sub(lambda match: match[1].replace("''", "'"), word) for word in words]
+
+
+def _join(words: Iterable[str]) -> str:
+    return " ".join(_NEEDS_QUOTES.sub(_quote, word) or "''" for word in words)
+
+
+def _quote(match: re.Match[str]) -> str:
+    return "'" + match[0].replace("'", "''") + "'"
+
+
+@builtin("argsToList")
+def arguments_to_list(text: Value, syntax: Value = 2) -> Value:
+    if not isinstance(text, str) or type(syntax) is not int or syntax not in (1, 2):
+        return ERROR
+    words = _split(text) if syntax == 2 else _OLD_WORD.findall(text)
+    return ERROR if words is None else words
+
+
+@builtin("listToArgs")
+def list_to_arguments(words: Value, syntax: Value = 2) -> Value:
+    if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+        return ERROR
+    if type(syntax) is not int or syntax not in (1, 2):
+        return ERROR
+    if syntax == 2:
+        return _join(words)
+    return " ".join(words).lstrip() if all(_OLD_WORD.fullmatch(w or "-") for w in words) else ERROR
+
+
+def _environment(settings: Iterable[str]) -> Value:
+    variables = {}
+    for setting in settings:
+        name, equals, _ = setting.partition("=")
+        if not name or not (equals or "$$" in name):
+            return ERROR
+        variables[name] = setting
+    return _join(variables[name] for name in sorted(variables))
+
+
+@builtin("envV1ToV2")
+def modernise_environment(text: Value) -> Value:
+    if not isinstance(text, str):
+        return mismatch(text)
+    # A first character that cannot start a name says what the delimiter is.
+    delimiter = text[0] if text and text[0] in "!#$%&*+,-/:;<>?@^`|~\x1f" else ";"
+    settings = (piece.lstrip(" \t\r") for piece in text.replace(delimiter, "\n").split("\n"))
+    return _environment(filter(None, settings))
+
+
+@builtin("mergeEnvironment")
+def merge_environments(*texts: Value) -> Value:
+    settings = []
+    for text in texts:
+        words = [] if text is UNDEFINED else arguments_to_list(text)
+        if not isinstance(words, list):
+            return ERROR
+        settings += words
+    return _environment(settings)
+
+
+# There are no map files, and users' home directories are not looked up. These two give what
+# HTCondor's give when it is configured likewise, which is its default.
+
+
+@builtin("userMap")
+def map_user(table: Value, user: Value, preferred: Value = "", default: Value = UNDEFINED) -> Value:
+    return ERROR if table is ERROR or user is ERROR else default
+
+
+@builtin("userHome")
+def user_home(user: Value, default: Value = UNDEFINED) -> Value:
+    if isinstance(default, str) and default:
+        return default
+    return UNDEFINED if isinstance(user, str) else mismatch(user)
