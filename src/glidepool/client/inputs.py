@@ -1,0 +1,173 @@
+"""Taking an input as it is at one moment, and storing its bytes in the pool."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import stat
+from binascii import b2a_base64
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from glidepool.client.connection import Connection
+from glidepool.client.errors import GlidepoolError
+from glidepool.model.api import SMALL_BLOB_BYTES, Input, InputFile
+
+_BLOCK_BYTES = 256 * 1024
+_BATCH_BYTES = 1024 * 1024
+_BATCH_FILES = 1000
+_READINGS = 3
+
+_Version = tuple[int, int, int]
+
+
+class BadInput(GlidepoolError):
+    def __init__(self, path: str, cause: str, number: int) -> None:
+        super().__init__(f"Cannot send the input {path!r}: {cause}.")
+        self.path, self.errno = path, number
+
+
+class Changed(BadInput):
+    def __init__(self, path: str) -> None:
+        super().__init__(path, "it keeps changing while it is read", errno.ESTALE)
+
+
+class _Entry(NamedTuple):
+    path: str
+    name: str
+    mode: int
+    version: _Version | None
+    """None for a directory."""
+
+
+class Listing:
+    """What a file or a directory tree holds now, with symbolic links followed."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.entries = list(_walk(path))
+        self.sizes = [entry.version[0] for entry in self.entries if entry.version]
+        state = repr([(entry.name, entry.version) for entry in self.entries])
+        self.stamp = hashlib.sha256(state.encode()).hexdigest()[:32]
+
+
+class Uploader:
+    """Sends the pool the bytes that it lacks. Small files are only safe after `flush`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._batch: dict[str, bytes] = {}
+        self._batch_bytes = 0
+
+    def store(self, listing: Listing) -> Input:
+        """Store the input exactly as it was listed, or raise `Changed`."""
+        return {"stamp": listing.stamp, "files": [self._store(entry) for entry in listing.entries]}
+
+    def store_latest(self, listing: Listing) -> Input:
+        """Store the input, starting again if it changes meanwhile."""
+        for _ in range(_READINGS - 1):
+            try:
+                return self.store(listing)
+            except Changed:
+                listing = Listing(listing.path)
+        return self.store(listing)
+
+    def flush(self) -> None:
+        batch, self._batch, self._batch_bytes = self._batch, {}, 0
+        if batch and (missing := self._missing(list(batch))):
+            blobs = {key: b2a_base64(batch[key], newline=False).decode() for key in missing}
+            self._connection.call("POST", "/v1/blobs", blobs)
+
+    def _store(self, entry: _Entry) -> InputFile:
+        if entry.version is None:
+            return {"name": entry.name, "mode": entry.mode}
+        size = entry.version[0]
+        if size <= SMALL_BLOB_BYTES:
+            digest = self._add_to_batch(b"".join(_blocks(entry.path, entry.version)))
+        else:
+            digest = self._stream(entry.path, entry.version)
+        return {"name": entry.name, "mode": entry.mode, "size": size, "digest": digest}
+
+    def _add_to_batch(self, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        self._batch[digest] = data
+        self._batch_bytes += len(data)
+        if self._batch_bytes >= _BATCH_BYTES or len(self._batch) >= _BATCH_FILES:
+            self.flush()
+        return digest
+
+    def _stream(self, path: str, version: _Version) -> str:
+        checksum = hashlib.sha256()
+        for block in _blocks(path, version):
+            checksum.update(block)
+        digest = checksum.hexdigest()
+        if self._missing([digest]):
+            blocks = _blocks(path, version)
+            b"".join(self._connection.stream("PUT", f"/v1/blobs/{digest}", blocks, version[0]))
+        return digest
+
+    def _missing(self, digests: list[str]) -> list[str]:
+        missing: list[str] = self._connection.call("POST", "/v1/blobs/missing", digests)
+        return missing
+
+
+def _version(status: os.stat_result) -> _Version:
+    # The change time gives away a rewrite that puts the modification time back.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _walk(root: str) -> Iterator[_Entry]:
+    """Parents first, in order of name."""
+    pending: list[tuple[str, str, tuple[tuple[int, int], ...]]] = [(root, "", ())]
+    while pending:
+        path, name, ancestors = pending.pop()
+        try:
+            path.encode()
+            status = os.stat(path)
+            children = os.listdir(path) if stat.S_ISDIR(status.st_mode) else None
+        except UnicodeEncodeError:
+            raise BadInput(path, "its name is not UTF-8, so rename it", errno.EILSEQ) from None
+        except OSError as error:
+            raise _unreadable(path, error) from None
+        mode, identity = status.st_mode & 0o777, (status.st_dev, status.st_ino)
+        if children is not None:
+            if identity in ancestors:
+                raise BadInput(path, "it links to a directory that contains it", errno.ELOOP)
+            yield _Entry(path, name, mode, None)
+            lineage = (*ancestors, identity)
+            for child in sorted(children, reverse=True):
+                pending.append((os.path.join(path, child), os.path.join(name, child), lineage))
+        elif stat.S_ISREG(status.st_mode):
+            if not os.access(path, os.R_OK, effective_ids=True):
+                raise BadInput(path, os.strerror(errno.EACCES), errno.EACCES)
+            yield _Entry(path, name, mode, _version(status))
+        elif not (name and stat.S_ISSOCK(status.st_mode)):  # HTCondor too passes over sockets.
+            raise BadInput(path, "it is a pipe or a device; save its data to a file", errno.EINVAL)
+
+
+def _blocks(path: str, version: _Version) -> Iterator[bytes]:
+    """The file's bytes. The last block is withheld unless all of them are of this version."""
+    remaining = version[0]
+    try:
+        # Without O_NONBLOCK, a pipe that has taken the file's place would hang us here.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            while remaining:
+                block = os.read(descriptor, min(remaining, _BLOCK_BYTES))
+                remaining -= len(block)
+                if not block or (not remaining and _version(os.fstat(descriptor)) != version):
+                    raise Changed(path)
+                yield block
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        raise Changed(path) from None
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: str, error: OSError) -> BadInput:
+    dangling = isinstance(error, FileNotFoundError) and os.path.islink(path)
+    cause = "it is a symbolic link to nothing" if dangling else str(error.strerror)
+    return BadInput(path, cause, error.errno or errno.EIO)

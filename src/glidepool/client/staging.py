@@ -1,0 +1,102 @@
+"""What a submit does with the user's files before it queues anything."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+
+from glidepool.classad import Scope
+from glidepool.client.connection import Connection
+from glidepool.client.errors import GlidepoolError
+from glidepool.client.inputs import BadInput, Listing, Uploader
+from glidepool.model import transfer
+from glidepool.model.api import Input, SubmittedCluster
+from glidepool.model.template import ClusterSpec, Template
+
+SMALL_INPUT_BYTES = 16 * 1024 * 1024
+BYTES_PER_SUBMIT = 256 * 1024 * 1024
+_LEAST_FILE_BYTES = 16 * 1024
+"""What even an empty file counts as, so that a host of tiny ones does not hold up a submit."""
+
+
+def snapshot_inputs(
+    connection: Connection, specs: list[ClusterSpec], warn: Callable[[str], None] | None = None
+) -> list[SubmittedCluster]:
+    """Store executables and small inputs, and stamp the rest. `warn` makes a bad one no error."""
+    snapshots = _Snapshots(connection, warn)
+    clusters: list[SubmittedCluster] = []
+    for spec in specs:
+        taken = {path: snapshots.take(path, always) for path, always in _local_inputs(spec).items()}
+        clusters.append({"spec": spec, "inputs": {p: it for p, it in taken.items() if it}})
+    snapshots.uploader.flush()
+    return clusters
+
+
+def create_user_logs(specs: list[ClusterSpec]) -> None:
+    """Make sure that each log exists and can be appended to."""
+    ads = (ad for spec in specs for ad in _distinct_ads(spec, ("iwd", "userlog")))
+    for path in filter(_is_fixed, dict.fromkeys(transfer.user_path(ad, "userlog") for ad in ads)):
+        try:
+            os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666))
+        except OSError as error:
+            fix = "Create its directory" if isinstance(error, FileNotFoundError) else "Mend that"
+            raise GlidepoolError(
+                f"Cannot write the user log {path!r}: {error.strerror}. {fix}, or change `log`."
+            ) from None
+
+
+class _Snapshots:
+    def __init__(self, connection: Connection, warn: Callable[[str], None] | None) -> None:
+        self.uploader = Uploader(connection)
+        self._warn = warn
+        self._allowance = BYTES_PER_SUBMIT
+        self._taken: dict[str, Input | None] = {}
+
+    def take(self, path: str, whatever_its_size: bool) -> Input | None:
+        """None leaves the input to be read when a job needs it."""
+        if path not in self._taken:
+            self._taken[path] = None
+            try:
+                self._taken[path] = self._snapshot(Listing(path), whatever_its_size)
+            except BadInput as error:
+                if error.path == path and isinstance(error.__context__, FileNotFoundError):
+                    return None  # The reader has reported it, and it may yet appear.
+                if not self._warn:
+                    raise
+                self._warn(f"{error} Jobs that need it will be held.")
+        return self._taken[path]
+
+    def _snapshot(self, listing: Listing, whatever_its_size: bool) -> Input:
+        if not whatever_its_size:
+            cost = sum(max(size, _LEAST_FILE_BYTES) for size in listing.sizes)
+            if sum(listing.sizes) > SMALL_INPUT_BYTES or cost > self._allowance:
+                return {"stamp": listing.stamp}
+            self._allowance -= cost
+        return self.uploader.store_latest(listing)
+
+
+def _local_inputs(spec: ClusterSpec) -> dict[str, bool]:
+    """The paths that the cluster's jobs read, and whether each is an executable."""
+    paths: dict[str, bool] = {}
+    for ad in _distinct_ads(spec, transfer.INPUT_KEYS):
+        program = transfer.executable(ad)
+        for source in transfer.sources(ad):
+            if _is_fixed(source.path):
+                paths[source.path] = paths.get(source.path) or source == program
+    return paths
+
+
+def _is_fixed(path: str) -> bool:
+    """Whether it names a local file, and the same one wherever the job runs."""
+    return path.startswith("/") and "$$(" not in path
+
+
+def _distinct_ads(spec: ClusterSpec, keys: tuple[str, ...]) -> Iterator[Scope]:
+    """These attributes, once for each group of jobs that agree on them."""
+    attributes = {name: v for name, v in spec["attributes"].items() if name.lower() in keys}
+    used = {part for v in attributes.values() if not isinstance(v, str) for part in v}
+    # Indexing a field takes time for every job, so leave out those that are not needed.
+    fields = [text if number in used else "" for number, text in enumerate(spec["fields"])]
+    template = Template({**spec, "attributes": attributes, "fields": fields})
+    for procs in template.group(keys, range(template.count)):
+        yield {key: v for key in template.names if (v := template.get(key, procs[0])) is not None}

@@ -1,0 +1,155 @@
+"""From a description of jobs to jobs that are safely queued."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from glidepool.client.connection import Connection, new_key
+from glidepool.client.errors import GlidepoolError, NotRunning, Refused
+from glidepool.client.staging import create_user_logs, snapshot_inputs
+from glidepool.model.api import Reservation, SubmitRequest
+
+if TYPE_CHECKING:
+    from glidepool.formats.submit import Submission
+
+_NUMBER_TAKEN = 409
+_ROUNDS = 3
+
+
+class Context(NamedTuple):
+    """What a reader of job descriptions needs to know about the pool."""
+
+    new_cluster: Callable[[], int]
+    owner: str
+    filesystem_domain: str
+
+
+class Submitted(NamedTuple):
+    clusters: list[tuple[int, int]]
+    """Each one's id and number of jobs."""
+    warnings: list[str]
+
+
+Reader = Callable[[Context], "Submission"]
+
+
+def dry_run(read: Reader) -> Submission:
+    """Read the jobs as a new pool on this host would, without one."""
+    import getpass
+
+    return read(Context(itertools.count(1).__next__, getpass.getuser(), os.uname().nodename))
+
+
+def submit(
+    connection: Connection, read: Reader, *, notify: Callable[[str], None], strict: bool = True
+) -> Submitted:
+    """Queue all of the jobs or none, starting a pool if none is running.
+
+    `read` may be called more than once. Unless `strict`, an input that cannot be read is only a
+    warning, and holds its jobs later, as in HTCondor.
+    """
+    try:
+        reservations = _Reservations(connection)
+    except NotRunning:
+        read = _checked_and_steady(read)
+        _start_pool(connection, notify)
+        reservations = _Reservations(connection)
+    for _ in range(_ROUNDS - 1):
+        try:
+            return _submit_once(connection, reservations, read, strict)
+        except Refused as refusal:
+            if refusal.status != _NUMBER_TAKEN:
+                raise
+        reservations = _Reservations(connection)
+    return _submit_once(connection, reservations, read, strict)
+
+
+class _Reservations:
+    """The cluster numbers of one submit. The first comes early, with the facts about the pool."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._held: list[int] = []
+        self._handed_out = 0
+        first = self._reserve()
+        self.context = Context(self._next, first["owner"], first["filesystem_domain"])
+
+    def give_back(self, *, keeping: set[int]) -> None:
+        with suppress(GlidepoolError):  # A number that is never used does no harm.
+            for cluster in reversed(self._held):
+                if cluster not in keeping:
+                    self._connection.call("DELETE", f"/v1/clusters/{cluster}", patience=0)
+
+    def _reserve(self) -> Reservation:
+        reservation: Reservation = self._connection.call("POST", "/v1/clusters")
+        self._held.append(reservation["cluster"])
+        return reservation
+
+    def _next(self) -> int:
+        if self._handed_out == len(self._held):
+            self._reserve()
+        self._handed_out += 1
+        return self._held[self._handed_out - 1]
+
+
+def _submit_once(
+    connection: Connection, reservations: _Reservations, read: Reader, strict: bool
+) -> Submitted:
+    queued: dict[int, int] = {}
+    try:
+        submission = read(reservations.context)
+        warnings = _accept(submission)
+        if submission.clusters:
+            warn = None if strict else warnings.append
+            clusters = snapshot_inputs(connection, submission.clusters, warn)
+            create_user_logs(submission.clusters)
+            request: SubmitRequest = {"key": new_key(), "clusters": clusters}
+            warnings += connection.call("POST", "/v1/submissions", request)["warnings"]
+            queued = {spec["id"]: spec["count"] for spec in submission.clusters}
+        return Submitted(list(queued.items()), warnings)
+    finally:
+        reservations.give_back(keeping=set(queued))
+
+
+def _accept(submission: Submission) -> list[str]:
+    """Return the warnings, or refuse jobs that would not do what their author meant."""
+    if fatal := [entry.message for entry in submission.unsupported if entry.fatal]:
+        raise GlidepoolError("\n".join(fatal))
+    return [*submission.warnings, *(entry.message for entry in submission.unsupported)]
+
+
+def _checked_and_steady(read: Reader) -> Reader:
+    """Spare a bad file the start of a pool, and notice if that has used up a pipe."""
+    trial = dry_run(read)
+    _accept(trial)
+    counts = [spec["count"] for spec in trial.clusters]
+
+    def read_again(context: Context) -> Submission:
+        submission = read(context)
+        if [spec["count"] for spec in submission.clusters] != counts:
+            raise GlidepoolError(
+                "Nothing was queued: the jobs were read before and after starting the pool, and "
+                "differed, as they do when they come from a pipe. The pool is up: submit again."
+            )
+        return submission
+
+    return read_again
+
+
+def _start_pool(connection: Connection, notify: Callable[[str], None]) -> None:
+    from glidepool.client import daemon
+
+    info, started = daemon.start(connection)
+    if not started:
+        return
+    if info["local_slots"] is None:
+        info, _ = daemon.start(connection, len(os.sched_getaffinity(0)))
+    slots = info["local_slots"]
+    notify(
+        f"Started a pool in {connection.home.directory} with {slots} "
+        f"slot{'' if slots == 1 else 's'} on this machine. Stop it with `glidepool down`."
+    )
