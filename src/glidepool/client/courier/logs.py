@@ -1,0 +1,151 @@
+"""Appending each event to its user log exactly once.
+
+The server hands out again whatever was not reported, so a log may already hold some of a batch.
+Whenever a log runs on past our last reported write, we look there for the batch's events, in
+order, and append only those that are missing. That needs no state of the courier's own, and
+other writers' events are simply passed over.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import stat
+import zlib
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from glidepool.client.courier.syncing import in_groups, sync_and_close, sync_directory, write_all
+from glidepool.formats.userlog import TERMINATOR, render
+from glidepool.model.courier import LogBatch, LogReport
+from glidepool.model.events import Record
+
+_EVENTS_PER_WRITE = 256
+_BLOCK_BYTES = 64 * 1024
+_POSITION_BITS, _CHECK_BITS = 40, 22
+_CHECKED_BYTES = 2048
+_REMEMBERED_FAILURES = 1000
+
+_log = logging.getLogger(__name__)
+
+
+class LogWriter:
+    def __init__(self) -> None:
+        self._failing: set[str] = set()
+
+    def write(self, batch: LogBatch) -> LogReport:
+        """Return once the batch is on disk. A log that cannot be written misses its events."""
+        records: dict[str, list[Record]] = {}
+        for entry in batch.entries:
+            records.setdefault(entry.path, []).append(entry.record)
+        offsets: dict[str, int] = {}
+        for paths in in_groups(list(records)):
+            opened = {}
+            for path in paths:
+                events = chain.from_iterable(render(it, batch.host) for it in records[path])
+                try:
+                    if (first := next(events, None)) is not None:
+                        opened[descriptor := _open(path)] = path
+                        committed = batch.offsets.get(path, 0)
+                        offsets[path] = _append(descriptor, chain([first], events), committed)
+                except (OSError, ValueError) as error:
+                    self._complain(path, error)
+            for descriptor, failure in sync_and_close(list(opened)).items():
+                offsets.pop(opened[descriptor], None)
+                self._complain(opened[descriptor], failure)
+        self._failing.difference_update(offsets)
+        self._sync_names([path for path in offsets if path not in batch.offsets])
+        return LogReport(batch.through, offsets)
+
+    def _sync_names(self, new_logs: list[str]) -> None:
+        """A submit creates its logs, but does not wait for their directories to be synced."""
+        for directory, path in {os.path.dirname(path): path for path in new_logs}.items():
+            try:
+                sync_directory(directory)
+            except OSError as error:
+                self._complain(path, error)
+
+    def _complain(self, path: str, error: Exception) -> None:
+        if path not in self._failing and len(self._failing) < _REMEMBERED_FAILURES:
+            self._failing.add(path)
+            cause = getattr(error, "strerror", error)
+            _log.warning(
+                "The user log %r will lack events until it can be written: %s.", path, cause
+            )
+
+
+def _open(path: str) -> int:
+    # O_NONBLOCK keeps a pipe that nobody empties from stopping every other log.
+    flags = os.O_RDWR | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
+    try:
+        return os.open(path, flags)
+    except FileNotFoundError:
+        os.close(os.open(path, flags | os.O_CREAT, 0o666))
+        sync_directory(os.path.dirname(path))
+        return os.open(path, flags)
+
+
+def _append(descriptor: int, events: Iterator[bytes], committed: int) -> int:
+    """Append the events that the log lacks, and return the offset to report."""
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        _write(descriptor, events)
+        return 0
+    position = committed % (1 << _POSITION_BITS)
+    if position > status.st_size or _offset(descriptor, position) != committed:
+        position = 0
+    if position < status.st_size:
+        unreported = _Unreported(descriptor, position)
+        missing = next((event for event in events if not unreported.skip_past(event)), None)
+        if missing is None:
+            return _offset(descriptor, unreported.position)
+        events = chain([unreported.to_append(missing)], events)
+    _write(descriptor, events)
+    return _offset(descriptor, os.lseek(descriptor, 0, os.SEEK_CUR))
+
+
+def _write(descriptor: int, events: Iterator[bytes]) -> None:
+    """Each write holds whole events, so that another writer's never land inside one of ours."""
+    while block := b"".join(islice(events, _EVENTS_PER_WRITE)):
+        write_all(descriptor, block)
+
+
+def _offset(descriptor: int, position: int) -> int:
+    """A position, under a checksum of what precedes it.
+
+    The checksum tells us when a log has been emptied or replaced and has since grown as long again.
+    """
+    length = min(position, _CHECKED_BYTES)
+    check = zlib.crc32(os.pread(descriptor, length, position - length)) % (1 << _CHECK_BITS)
+    return check << _POSITION_BITS | position % (1 << _POSITION_BITS)
+
+
+class _Unreported:
+    """The end of a log, searched once from front to back in constant memory."""
+
+    def __init__(self, descriptor: int, start: int) -> None:
+        self._descriptor = descriptor
+        self._window, self._window_start, self._cursor = b"", start, 0
+
+    @property
+    def position(self) -> int:
+        return self._window_start + self._cursor
+
+    def skip_past(self, event: bytes) -> bool:
+        while (found := self._window.find(event, self._cursor)) < 0:
+            block = os.pread(self._descriptor, _BLOCK_BYTES, self._window_start + len(self._window))
+            if not block:
+                return False
+            dropped = max(self._cursor, len(self._window) - len(event))
+            self._window, self._cursor = self._window[dropped:] + block, 0
+            self._window_start += dropped
+        self._cursor = found + len(event)
+        return True
+
+    def to_append(self, event: bytes) -> bytes:
+        """What makes the log end with this event, which `skip_past` has just failed to find."""
+        unfinished = self._window[self._cursor :].rpartition(TERMINATOR)[2]
+        if event.startswith(unfinished):
+            return event[len(unfinished) :]
+        # Close what someone left open, so that readers pick up again at our event.
+        return TERMINATOR[unfinished.endswith(b"\n") :] + event

@@ -1,0 +1,204 @@
+"""Putting jobs' outputs in place: whole, verified and on disk, or not at all."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import select
+import stat
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from glidepool.client.connection import Connection
+from glidepool.client.courier.syncing import in_groups, sync_and_close, sync_directory, write_all
+from glidepool.client.errors import Refused
+from glidepool.model.courier import Delivered, Delivery, Output
+
+_PIPE_PATIENCE = 10.0
+_OWN_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/")
+"""Links that lead to the courier's own log, not to any file of the user's."""
+
+
+class _Parcel(NamedTuple):
+    delivery: int
+    """Its place in the batch."""
+    output: Output
+    label: str
+    """Unique, and the same when the delivery is repeated: a repeat clears up after a crash."""
+
+
+class _Staged(NamedTuple):
+    parcel: _Parcel
+    descriptor: int
+    temporary: str
+    destination: str
+
+
+def deliver(connection: Connection, deliveries: list[Delivery]) -> list[Delivered]:
+    """A file that fails does not keep back the others, so a held job's stderr still arrives."""
+    pool = zlib.crc32(os.fsencode(connection.home.directory))
+    parcels = [
+        _Parcel(place, output, f".glidepool-{pool:08x}-{job.cluster}.{job.proc}.{job.attempt}-{n}")
+        for place, job in enumerate(deliveries)
+        for n, output in enumerate(job.outputs)
+    ]
+    batch = _Batch(connection)
+    for group in in_groups(parcels):
+        batch.place(group)
+    batch.sync_directories()
+    return [
+        Delivered(job.cluster, job.proc, job.attempt, *batch.failures.get(place, ("", 0)))
+        for place, job in enumerate(deliveries)
+    ]
+
+
+class _Batch:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.failures: dict[int, tuple[str, int]] = {}
+        self._changed_directories: dict[str, dict[int, _Parcel]] = {}
+
+    def place(self, parcels: Sequence[_Parcel]) -> None:
+        """Write all, sync all, then rename in order, so that a repeated path ends with the last."""
+        staged: list[_Staged] = []
+        try:
+            for parcel in parcels:
+                try:
+                    self._write(parcel, staged)
+                except (OSError, ValueError) as error:
+                    self._fail(parcel, error)
+        finally:
+            unsynced = sync_and_close([file.descriptor for file in staged])
+            for file in staged:
+                self._commit(file, unsynced.get(file.descriptor))
+
+    def sync_directories(self) -> None:
+        for directory, parcels in self._changed_directories.items():
+            try:
+                sync_directory(directory)
+            except OSError as error:
+                for parcel in parcels.values():
+                    self._fail(parcel, error)
+
+    def _write(self, parcel: _Parcel, staged: list[_Staged]) -> None:
+        output = parcel.output
+        if not output.digest:
+            self._make_directory(output.path, parcel)
+        elif output.path.startswith(_OWN_DESCRIPTORS):
+            raise OSError(errno.EINVAL, "it names a process's own stream, so name a file instead")
+        elif destination := _replaceable(output.path):
+            staged.append(self._stage(parcel, destination))
+        else:
+            _pour(output.path, self._blocks(output))
+
+    def _stage(self, parcel: _Parcel, destination: str) -> _Staged:
+        directory = os.path.dirname(destination)
+        temporary = f"{directory}/{parcel.label}"
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        mode = 0o777 if parcel.output.mode & 0o111 else 0o666
+        try:
+            descriptor = os.open(temporary, flags, mode)
+        except FileExistsError:
+            os.unlink(temporary)
+            descriptor = os.open(temporary, flags, mode)
+        except FileNotFoundError:
+            self._make_directory(directory, parcel)
+            descriptor = os.open(temporary, flags, mode)
+        try:
+            for block in self._blocks(parcel.output):
+                write_all(descriptor, block)
+        except BaseException:
+            _discard(temporary)
+            os.close(descriptor)
+            raise
+        return _Staged(parcel, descriptor, temporary, destination)
+
+    def _commit(self, file: _Staged, sync_failure: OSError | None) -> None:
+        try:
+            if sync_failure:
+                raise sync_failure
+            os.rename(file.temporary, file.destination)
+        except OSError as error:
+            _discard(file.temporary)
+            self._fail(file.parcel, error)
+        else:
+            self._note_new_name(file.destination, file.parcel)
+
+    def _make_directory(self, path: str, parcel: _Parcel) -> None:
+        if not os.path.isdir(parent := os.path.dirname(path)):
+            self._make_directory(parent, parcel)
+        try:
+            os.mkdir(path)
+        except OSError as error:
+            if os.path.isdir(path):
+                return
+            if isinstance(error, FileExistsError):
+                raise OSError(errno.ENOTDIR, f"{path!r} is not a directory") from None
+            raise
+        self._note_new_name(path, parcel)
+
+    def _note_new_name(self, path: str, parcel: _Parcel) -> None:
+        self._changed_directories.setdefault(os.path.dirname(path), {})[parcel.delivery] = parcel
+
+    def _blocks(self, output: Output) -> Iterator[bytes]:
+        checksum = hashlib.sha256()
+        try:
+            for block in (
+                self._connection.stream("GET", f"/v1/blobs/{output.digest}")
+                if output.data is None
+                else (output.data,)
+            ):
+                checksum.update(block)
+                yield block
+        except Refused as refusal:
+            raise OSError(errno.EIO, str(refusal).rstrip(".")) from None
+        if checksum.hexdigest() != output.digest:
+            raise OSError(errno.EIO, "the pool's copy does not match its checksum")
+
+    def _fail(self, parcel: _Parcel, error: Exception) -> None:
+        message = f"Cannot write {parcel.output.path!r}: {getattr(error, 'strerror', error)}."
+        self.failures.setdefault(parcel.delivery, (message, getattr(error, "errno", errno.EINVAL)))
+
+
+def _replaceable(path: str) -> str | None:
+    """The name to rename over: a link is followed, not replaced. None for a device or a pipe."""
+    try:
+        mode = os.lstat(path).st_mode
+    except FileNotFoundError:
+        return path
+    if stat.S_ISLNK(mode):
+        with suppress(FileNotFoundError):
+            os.stat(path)  # Raises on a loop of links.
+        return _replaceable(os.path.realpath(path))
+    if stat.S_ISDIR(mode):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    return path if stat.S_ISREG(mode) else None
+
+
+def _pour(path: str, blocks: Iterator[bytes]) -> None:
+    """Write into a device or a pipe, without letting it hold up other jobs for long."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    except OSError as error:
+        if error.errno == errno.ENXIO:
+            raise OSError(errno.ENXIO, "nothing is reading from it") from None
+        raise
+    try:
+        ready = select.poll()
+        ready.register(descriptor, select.POLLOUT)
+        for block in blocks:
+            while block:
+                if not ready.poll(_PIPE_PATIENCE * 1000):
+                    raise OSError(errno.ETIMEDOUT, "its reader has stopped reading")
+                with suppress(BlockingIOError):
+                    block = block[os.write(descriptor, block) :]
+    finally:
+        os.close(descriptor)
+
+
+def _discard(temporary: str) -> None:
+    with suppress(OSError):
+        os.unlink(temporary)

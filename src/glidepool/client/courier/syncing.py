@@ -1,0 +1,63 @@
+"""Getting many files onto the disk at once."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+OPEN_FILES = 32
+"""How many files each duty syncs together: login nodes allow few to be open."""
+
+_Item = TypeVar("_Item")
+
+
+def in_groups(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
+    return (items[start : start + OPEN_FILES] for start in range(0, len(items), OPEN_FILES))
+
+
+def sync_and_close(descriptors: Sequence[int]) -> dict[int, OSError]:
+    """Return the failures, by descriptor."""
+    if len(descriptors) > 1:
+        # This starts every file's writeback without waiting, so the syncs find little left to do.
+        # It gains as much as syncing in threads does, for less processor time.
+        for descriptor in descriptors:
+            with suppress(OSError):
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    failures = {}
+    for descriptor in descriptors:
+        try:
+            try:
+                _sync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            failures[descriptor] = error
+    return failures
+
+
+def sync_directory(path: str) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    except PermissionError:  # A drop box can be written to but not opened.
+        return
+    try:
+        _sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Devices and pipes have nothing to sync, nor have directories on some file systems.
+        if error.errno != errno.EINVAL:
+            raise
