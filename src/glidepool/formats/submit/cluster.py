@@ -1,0 +1,74 @@
+"""Packs the ads of a cluster's batches into one template."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from glidepool.formats.macros import Where
+from glidepool.formats.submit.columns import Column, Numbers, Pieces, spell_out
+from glidepool.formats.submit.job import Job
+from glidepool.model.template import PROC, ClusterSpec, Pattern
+
+
+class _Part(NamedTuple):
+    procs: Numbers
+    attributes: dict[str, Pieces]
+
+
+class Cluster:
+    def __init__(self, cluster_id: int) -> None:
+        self.id = cluster_id
+        self.count = 0
+        self.origins: dict[str, Where] = {}
+        self._names: dict[str, str] = {}
+        self._parts: list[_Part] = []
+        self._fields: dict[str, int] = {}
+
+    def add(self, job: Job) -> None:
+        attributes = {}
+        for key, (name, source, setting) in job.attributes.items():
+            attributes[key] = job.batch.pieces(source)
+            self._names.setdefault(key, name)
+            if setting:
+                self.origins.setdefault(key, setting.where)
+        self._parts.append(_Part(job.batch.procs, attributes))
+        self.count += job.batch.size
+
+    def spec(self) -> ClusterSpec:
+        attributes: dict[str, str | Pattern] = {"ClusterId": str(self.id), "ProcId": [PROC]}
+        for key, name in self._names.items():
+            if key not in ("clusterid", "procid"):
+                attributes[name] = self._source([p.attributes.get(key, [""]) for p in self._parts])
+        return ClusterSpec(
+            id=self.id, count=self.count, attributes=attributes, fields=list(self._fields)
+        )
+
+    def _source(self, texts: list[Pieces]) -> str | Pattern:
+        """One attribute, given its text in each part."""
+        first = texts[0]
+        if any(text[::2] != first[::2] for text in texts):
+            sizes = (len(part.procs.numbers) for part in self._parts)
+            return [self._field(list(map(Column, map(spell_out, texts, sizes))))]
+        if len(first) == 1:
+            return str(first[0])
+        return [
+            piece if isinstance(piece, str) else self._field([text[i] for text in texts])
+            for i, piece in enumerate(first)
+            if piece
+        ]
+
+    def _field(self, columns: Sequence[str | Column]) -> int:
+        """The field that holds these columns, one from each part."""
+        pairs = [(p, c) for p, c in zip(self._parts, columns, strict=True) if isinstance(c, Column)]
+        if all(column is part.procs for part, column in pairs):
+            return PROC
+        if len(pairs) == 1:
+            text = pairs[0][1].text
+        else:
+            lines = [""] * self.count
+            for part, column in pairs:
+                for proc, value in zip(part.procs.numbers, column.values, strict=True):
+                    lines[proc] = value
+            text = "\n".join(lines)
+        return self._fields.setdefault(text, len(self._fields))

@@ -1,0 +1,48 @@
+"""What each submit command does to the job's ad."""
+
+from glidepool.formats.submit.job import Job
+from glidepool.formats.submit.rules import (
+    checks,
+    policy,
+    program,
+    requirements,
+    resources,
+    simple,
+    support,
+    transfer,
+    universes,
+)
+
+# The order matters: a rule may read what those before it have set.
+_RULES = (
+    universes.set_universe,
+    program.set_directory,
+    universes.set_container,
+    program.set_executable,
+    program.set_arguments,
+    program.set_environment,
+    universes.set_specifics,
+    transfer.set_streams,
+    policy.set_status,
+    policy.set_retries,
+    policy.set_signals,
+    policy.set_limits,
+    policy.set_accounting,
+    resources.set_requests,
+    simple.set_plain_commands,
+    simple.set_credentials,
+    policy.set_deferral,
+    transfer.set_transfers,
+    checks.set_sizes,
+    simple.set_defaults,
+    simple.set_custom_attributes,
+    resources.set_gpu_requirements,
+    requirements.set_requirements,
+    support.report_unsupported,
+    checks.check_files,
+)
+
+
+def apply(job: Job) -> None:
+    for rule in _RULES:
+        rule(job)

@@ -1,0 +1,219 @@
+"""Reads a submit description from start to end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import PathLike, fspath
+from typing import NamedTuple, NotRequired, TypedDict, Unpack
+
+from glidepool.formats.macros import Invalid, Lines, Reader, Statement, Where, located
+from glidepool.formats.macros.source import read_file, require_text
+from glidepool.formats.macros.table import DOLLAR, checked_name
+from glidepool.formats.submit import rules
+from glidepool.formats.submit.cluster import Cluster
+from glidepool.formats.submit.columns import Varies
+from glidepool.formats.submit.expansion import Expansion, SubmitMacros
+from glidepool.formats.submit.files import Files
+from glidepool.formats.submit.job import Context, Job
+from glidepool.formats.submit.lint import not_understood, report_unused
+from glidepool.formats.submit.notes import Notes, SubmitError, Unsupported
+from glidepool.formats.submit.queue import MAX_JOBS, Queue, parse_queue, queue_arguments
+from glidepool.model.template import ClusterSpec
+
+
+class Submission(NamedTuple):
+    clusters: list[ClusterSpec]
+    warnings: list[str]
+    unsupported: list[Unsupported]
+    origins: dict[int, dict[str, Where]]
+    """By cluster, then by attribute name in lower case."""
+
+    def origin(self, attribute: str, cluster: int | None = None) -> Where | None:
+        """The file and line of the command that set an attribute; None for a default."""
+        tables = self.origins.values() if cluster is None else [self.origins[cluster]]
+        return next(filter(None, (table.get(attribute.lower()) for table in tables)), None)
+
+
+class Options(TypedDict):
+    cwd: str
+    """Absolute. Every relative path starts here, as with condor_submit."""
+    environ: Mapping[str, str]
+    new_cluster: Callable[[], int]
+    strict: bool
+    """Refuse the likely mistakes that HTCondor accepts, instead of warning of them."""
+    owner: str
+    filesystem_domain: str
+    filename: NotRequired[str]
+    macros: NotRequired[Sequence[str]]
+    """`name=value` lines, read before the file."""
+    append: NotRequired[Sequence[str]]
+    """Lines that are read before each queue statement."""
+    queue: NotRequired[str | None]
+    """The arguments of a queue statement, for a file that has none."""
+    check_files: NotRequired[bool]
+
+
+def read_submit(text: str, **options: Unpack[Options]) -> Submission:
+    """Raises SubmitError."""
+    with _reading(options) as description:
+        description.read(text)
+        return description.finish()
+
+
+def read_submit_file(path: str | PathLike[str], **options: Unpack[Options]) -> Submission:
+    """The path `-` is standard input. Raises SubmitError."""
+    name = fspath(path)
+    options.setdefault("filename", name)
+    with _reading(options) as description:
+        description.read(read_file(0 if name == "-" else name, options["cwd"]))
+        return description.finish()
+
+
+def describe_jobs(
+    commands: Mapping[str, str],
+    *,
+    count: int = 1,
+    items: Sequence[str | Mapping[str, str]] | None = None,
+    **options: Unpack[Options],
+) -> Submission:
+    """`count` jobs for each item. A string sets `$(Item)`, a mapping its keys; both are data.
+
+    Raises SubmitError.
+    """
+    options.setdefault("filename", "<commands>")
+    with _reading(options) as description:
+        for name, text in commands.items():
+            description.macros.define(name, require_text(text).strip(), description.start)
+        if count < 0:
+            raise Invalid(f"cannot queue {count} jobs", "Make the count zero or more")
+        description.read_appended()
+        indexes = range(1 if items is None else len(items))
+        description.queue(Queue(count, indexes, _variables(items or ())), description.start)
+        return description.finish()
+
+
+def _variables(items: Sequence[str | Mapping[str, str]]) -> dict[str, Sequence[str]]:
+    rows = [{"Item": item} if isinstance(item, str) else item for item in items]
+    variables: dict[str, Sequence[str]] = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        values = [row.get(name, "") for row in rows]
+        if "$" in require_text("\n".join(values)):
+            values = [value.replace("$", DOLLAR) for value in values]
+        variables[checked_name("MY." + name[1:] if name.startswith("+") else name)] = values
+    return variables
+
+
+@contextmanager
+def _reading(options: Options) -> Iterator[_Description]:
+    description = _Description(options)
+    try:
+        description.read_lines(options.get("macros", ()), "<command line>")
+        yield description
+    except Invalid as error:
+        raise SubmitError(*(error.where or description.start), error.cause, error.fix) from None
+
+
+class _Description:
+    def __init__(self, options: Options) -> None:
+        filename = options.get("filename", "<submit file>")
+        self.start = Where(filename)
+        self.macros = SubmitMacros(options["cwd"], options["environ"], filename)
+        self._options = options
+        self._notes = notes = Notes(options["strict"])
+        self._reader = Reader(self.macros, notes.warn)
+        files = Files(notes, options.get("check_files", True))
+        self._context = Context(
+            filename, options["owner"], options["filesystem_domain"], notes, files, set()
+        )
+        self._clusters: list[Cluster] = []
+        self._program: list[str | None] = []
+        self._last_queue: Where | None = None
+        self._queued = self.macros.definitions.copy()
+        self._variables: dict[str, Where] = {}
+
+    def read(self, text: str) -> None:
+        outside = self._outside_queue()
+        lines = Lines(text, self.start.file)
+        for statement in self._reader.read(lines):
+            arguments = queue_arguments(statement.text)
+            if arguments is None:
+                raise not_understood(statement)
+            if outside is not None:
+                cause = "the command line has a queue statement too"
+                raise Invalid(cause, "Remove one of them", statement.where)
+            self._queue_statement(arguments, statement)
+        if outside is not None:
+            self._queue_statement(outside, Statement(outside, Where("<command line>"), lines))
+        if self._last_queue is None:
+            raise Invalid("there is no queue statement", "End the file with the line: queue")
+
+    def read_lines(self, lines: Sequence[str], origin: str) -> None:
+        for statement in self._reader.read(Lines("\n".join(lines), origin)):
+            if queue_arguments(statement.text) is None:
+                raise not_understood(statement)
+
+    def read_appended(self) -> None:
+        self.read_lines(self._options.get("append", ()), "<appended>")
+
+    def _outside_queue(self) -> str | None:
+        if (queue := self._options.get("queue")) is not None:
+            arguments = queue_arguments(queue)
+            return queue if arguments is None else arguments
+        appended = map(queue_arguments, self._options.get("append", ()))
+        return next((arguments for arguments in appended if arguments is not None), None)
+
+    def _queue_statement(self, arguments: str, statement: Statement) -> None:
+        self.read_appended()
+        with located(statement.where):
+            self.queue(parse_queue(arguments, statement, self.macros, self._notes), statement.where)
+
+    def queue(self, queue: Queue, where: Where) -> None:
+        self._last_queue, self._queued = where, self.macros.definitions.copy()
+        total = queue.jobs + sum(cluster.count for cluster in self._clusters)
+        if total > MAX_JOBS:
+            cause = f"{total:,} jobs are more than the {MAX_JOBS:,} that one submit may queue"
+            raise Invalid(cause, "Submit them in parts")
+        if not queue.jobs:
+            return
+        self._variables |= dict.fromkeys(queue.variables, where)
+        cluster = self._cluster()
+        first = cluster.count
+        pending: list[Sequence[int]] = [range(queue.jobs)]
+        while pending:
+            positions = pending.pop()
+            job = Job(Expansion(self.macros, queue, positions, first), self._context, where)
+            try:
+                rules.apply(job)
+            except Varies as varies:
+                groups: dict[str, list[int]] = {}
+                for position, value in zip(positions, varies.column.values, strict=True):
+                    groups.setdefault(value, []).append(position)
+                pending += reversed(groups.values())
+            else:
+                cluster.add(job)
+
+    def _cluster(self) -> Cluster:
+        """A new executable starts a new cluster."""
+        definitions = map(self.macros.definitions.get, ("executable", "cmd"))
+        program = [definition and definition.text for definition in definitions]
+        if program != self._program:
+            self._program = program
+            self._clusters.append(Cluster(self._options["new_cluster"]()))
+            number = str(self._clusters[-1].id)
+            self.macros.defaults |= {"cluster": number, "clusterid": number}
+        return self._clusters[-1]
+
+    def finish(self) -> Submission:
+        notes, clusters = self._notes, self._clusters
+        if clusters:
+            report_unused(self.macros, self._queued, self._variables, self._context)
+        else:
+            fix = "Check the count, and that the list has items"
+            notes.fault(Invalid("this queues no jobs", fix, self._last_queue))
+        return Submission(
+            [cluster.spec() for cluster in clusters],
+            notes.warnings,
+            list(notes.unsupported.values()),
+            {cluster.id: cluster.origins for cluster in clusters},
+        )

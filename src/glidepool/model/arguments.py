@@ -1,0 +1,85 @@
+"""HTCondor's two syntaxes for a job's arguments and environment.
+
+The old one (attributes `Args` and `Env`) has no quoting. In the new one (`Arguments` and
+`Environment`) white space separates words, single quotes protect it, and a doubled single
+quote inside them stands for itself.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from glidepool.classad import Scope, lookup
+
+_ENV_DELIMITERS = ";|!#%&*+,-/:<>?@^`~\x1f"
+
+
+def job_arguments(ad: Scope) -> list[str]:
+    """The job's argv, less the program. Raises ValueError if a quote is left open."""
+    text = lookup(ad, "arguments")
+    if isinstance(text, str) and text:
+        return split_quoted(text)
+    text = lookup(ad, "args")
+    return split_plain(text) if isinstance(text, str) else []
+
+
+def job_environment(ad: Scope) -> dict[str, str]:
+    """The variables that the job's author set. Raises ValueError if a quote is left open."""
+    text = lookup(ad, "environment")
+    if isinstance(text, str) and text:
+        entries = split_quoted(text)
+    else:
+        text = lookup(ad, "env")
+        entries = split_delimited(text) if isinstance(text, str) else []
+    pairs = (entry.partition("=") for entry in entries)
+    return {name: value for name, equals, value in pairs if name and equals}
+
+
+def arguments_command(argv: Sequence[str]) -> str:
+    """The value of an `arguments` command that gives a job exactly these strings."""
+    # Leaving the quotes for one character keeps `$$(` from being expanded at the match.
+    words = ("'" + word.replace("'", "''").replace("$$(", "$'$'(") + "'" for word in argv)
+    return '"' + " ".join(words).replace('"', '""').replace("$", "$(DOLLAR)") + '"'
+
+
+def environment_command(env: Mapping[str, str]) -> str:
+    """The value of an `environment` command that gives a job exactly these variables."""
+    return arguments_command([f"{name}={value}" for name, value in env.items()])
+
+
+def split_plain(text: str) -> list[str]:
+    # str.split() would also break at a no-break space, which is data here.
+    spaced = text.replace("\t", " ").replace("\n", " ").replace("\r", " ")
+    return [word for word in spaced.split(" ") if word]
+
+
+def split_quoted(text: str) -> list[str]:
+    if "'" not in text:
+        return split_plain(text)
+    if text.count("'") % 2:
+        raise ValueError("a single quote is never closed")
+    return [
+        re.sub(r"'((?:[^']|'')*+)'", _unquote, word) if "'" in word else word
+        for word in re.findall(r"(?:[^ \t\r\n']+|'[^']*')+", text)
+    ]
+
+
+def _unquote(match: re.Match[str]) -> str:
+    return match[1].replace("''", "'")
+
+
+def join_quoted(words: Iterable[str]) -> str:
+    """The inverse of `split_quoted`, quoting as little as HTCondor does."""
+    return " ".join([re.sub(r"[ \t\r\n']+", _quote, word) or "''" for word in words])
+
+
+def _quote(match: re.Match[str]) -> str:
+    return "'" + match[0].replace("'", "''") + "'"
+
+
+def split_delimited(text: str) -> list[str]:
+    """The entries of an old-syntax environment, whose first character may set the delimiter."""
+    delimiter = text[0] if text and text[0] in _ENV_DELIMITERS else ";"
+    entries = (entry.lstrip(" \t\r") for entry in text.replace("\n", delimiter).split(delimiter))
+    return [entry for entry in entries if entry]
