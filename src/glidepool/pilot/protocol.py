@@ -102,23 +102,26 @@ class File(_File, total=False):
     url: str
 
 
+Cause = Literal[
+    "input",  # an input could not be fetched, through no fault of the node
+    "stdin",
+    "stdout",  # stdout or stderr could not be opened
+    "iwd",
+    "exec",
+    "output",  # a declared output is missing or unreadable
+    "memory",
+    "duration",
+    "execute_duration",
+    "killed",  # the server asked
+    "evicted",  # the pilot is leaving
+    "node",  # the node is at fault: a full disk, no processes left, a broken download
+]
+
+
 class Failure(TypedDict):
     """Why an attempt did not end of its own accord with all its files."""
 
-    cause: Literal[
-        "input",  # an input could not be fetched, through no fault of the node
-        "stdin",
-        "stdout",  # stdout or stderr could not be opened
-        "iwd",
-        "exec",
-        "output",  # a declared output is missing or unreadable
-        "memory",
-        "duration",
-        "execute_duration",
-        "killed",  # the server asked
-        "evicted",  # the pilot is leaving
-        "node",  # the node is at fault: a full disk, no processes left, a broken download
-    ]
+    cause: Cause
     message: str
     errno: int
 

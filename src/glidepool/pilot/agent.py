@@ -1,0 +1,190 @@
+"""The pilot itself: takes the server's orders, and decides when to leave."""
+
+from __future__ import annotations
+
+import binascii
+import signal
+from collections import deque
+from functools import partial
+from typing import Callable
+
+from .attempt import Attempt
+from .clock import now
+from .guardian import Guardian
+from .launch import Launcher
+from .link import Link, encode
+from .log import log
+from .loop import Loop
+from .node import Node
+from .protocol import AttemptId, FromServer, Hello, Read, Run, Welcome
+from .server import Server
+from .trees import Trees
+from .workdir import WorkDir
+
+_EVICTION_GRACE = 10.0
+_LEAVING_SECONDS = 20.0
+"""Within the 30 s that Slurm and Kubernetes allow between SIGTERM and SIGKILL."""
+_STARTS_PER_TURN = 4
+
+
+class Agent:
+    def __init__(
+        self,
+        server: Server,
+        hello: Hello,
+        directory: WorkDir,
+        guardian: Guardian,
+        idle_exit: float | None,
+    ) -> None:
+        self._hello, self._guardian, self._idle_exit = hello, guardian, idle_exit
+        self._loop = loop = Loop()
+        self._trees = Trees(loop)
+        self._link = Link(loop, server, self)
+        self._node = Node(
+            loop,
+            server,
+            self._trees,
+            Launcher(directory.number, hello["gpus"]),
+            directory.path,
+            cache_bytes=hello["resources"]["Disk"] * 1024 // 4,
+            send=self._link.send,
+        )
+        self._attempts: dict[AttemptId, Attempt] = {}
+        self._waiting: deque[tuple[Attempt, Run]] = deque()
+        self._busy_at = now()
+        self._leaving: str | None = None
+        self._cut_off = False
+        self._status = 0
+
+    def run(self) -> int:
+        """Work until it is time to leave, and return the exit status."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                self._loop.on_signal(number, partial(self._on_signal, number))
+        self._trees.add_helper(self._guardian.pid, self._replace_guardian)
+        self._trees.reap()
+        if self._idle_exit is not None:
+            self._loop.after(self._idle_exit, partial(self._check_idle, self._idle_exit))
+        self._loop.run(self._end_turn)
+        self._link.close()
+        return self._status
+
+    def greeting(self) -> Hello:
+        hello = self._hello.copy()
+        hello["attempts"] = list(self._attempts)
+        return hello
+
+    def on_welcome(self, welcome: Welcome) -> None:
+        log(f"connected as {welcome['name']}")
+        ad = welcome["machine_ad"]
+        self._node.machine_ad = ad if not ad or ad.endswith("\n") else ad + "\n"
+        if self._leaving:
+            self._link.send(encode({"type": "leaving"}))
+        for attempt in self._attempts.values():
+            attempt.repeat()
+
+    def on_message(self, message: FromServer) -> None:
+        if message["type"] == "run":
+            self._accept(message)
+        elif message["type"] == "forget":
+            for name in message["attempts"]:
+                if (attempt := self._attempts.get(name)) and attempt.result:
+                    self._attempts.pop(name).forget()
+            self._busy_at = now()
+        elif message["type"] == "kill":
+            if attempt := self._attempts.get(message["attempt"]):
+                attempt.stop("killed", "The server stopped the job")
+        elif message["type"] == "read":
+            self._answer(message)
+        elif message["type"] == "dismiss":
+            self._leave(message["reason"])
+
+    def on_lease(self, deadline: float) -> None:
+        self._guardian.renew(deadline)
+
+    def on_cut_off(self, reason: str) -> None:
+        self._status = 1
+        self._abandon(reason)
+
+    def _accept(self, run: Run) -> None:
+        if run["attempt"] in self._attempts:
+            return
+        attempt = self._attempts[run["attempt"]] = Attempt(self._node, run)
+        if self._leaving:
+            attempt.stop("evicted", self._leaving)
+        else:
+            self._waiting.append((attempt, run))
+
+    def _answer(self, read: Read) -> None:
+        offset, data = read["offset"], b""
+        if attempt := self._attempts.get(read["attempt"]):
+            offset, data = attempt.streams.read(read["stream"], offset)
+        text = binascii.b2a_base64(data, newline=False).decode()
+        self._link.send(
+            encode({"type": "chunk", "request": read["request"], "offset": offset, "data": text})
+        )
+
+    def _end_turn(self) -> bool:
+        # Starting only a few jobs a turn lets the server work on results while we start the rest.
+        for _ in range(min(len(self._waiting), _STARTS_PER_TURN)):
+            attempt, run = self._waiting.popleft()
+            attempt.begin(run)
+        self._link.flush()
+        if self._leaving and not self._trees and not self._owes_results():
+            self._loop.stop()
+        return bool(self._waiting)
+
+    def _owes_results(self) -> bool:
+        if self._cut_off:
+            return False
+        # Evictions are not worth waiting for a server for: it infers them from our absence.
+        return any(
+            self._link.welcomed or not attempt.failure or attempt.failure["cause"] != "evicted"
+            for attempt in self._attempts.values()
+        )
+
+    def _check_idle(self, limit: float) -> None:
+        left = limit if self._attempts else self._busy_at + limit - now()
+        if left > 0 or self._attempts:
+            self._loop.after(max(left, 0.05), partial(self._check_idle, limit))
+        else:
+            self._leave(f"it had no work for {limit:g} s")
+
+    def _on_signal(self, number: signal.Signals) -> None:
+        # Batch systems repeat SIGTERM; a second Ctrl-C is a person who will not wait.
+        impatient = self._leaving and number == signal.SIGINT
+        act: Callable[[str], None] = self._abandon if impatient else self._leave
+        act(f"it received {number.name}")
+
+    def _leave(self, reason: str) -> None:
+        if self._leaving:
+            return
+        log(f"leaving: {reason}")
+        self._leaving = f"The pilot left: {reason}"
+        self._link.send(encode({"type": "leaving"}))
+        for attempt in self._attempts.values():
+            attempt.stop("evicted", self._leaving, _EVICTION_GRACE)
+        self._loop.after(_LEAVING_SECONDS, partial(self._abandon, "results were not taken in time"))
+
+    def _abandon(self, reason: str) -> None:
+        """Kill every job now, and hand in nothing more."""
+        if self._cut_off:
+            return
+        log(f"stopping: {reason}")
+        self._cut_off, self._leaving = True, reason
+        self._link.close()
+        for attempt in self._attempts.values():
+            attempt.stop("killed", reason, grace=0)
+        self._loop.after(2, self._loop.stop)  # the guardian sees to any that will not die
+
+    def _replace_guardian(self) -> None:
+        log("the guardian died; starting another")
+        self._loop.after(0.2, self._start_guardian)
+
+    def _start_guardian(self) -> None:
+        try:
+            self._guardian.start()
+        except OSError:
+            self._loop.after(5, self._start_guardian)
+        else:
+            self._trees.add_helper(self._guardian.pid, self._replace_guardian)

@@ -1,0 +1,156 @@
+"""Gathers what an attempt has left in its scratch directory, and uploads what is large."""
+
+from __future__ import annotations
+
+import binascii
+import errno
+import hashlib
+import os
+import stat
+
+from .disk import disk_kib
+from .errors import blame
+from .protocol import INLINE_BYTES, INLINE_BYTES_PER_JOB, Failure, File
+from .scratch import FEW_FILES, JOB_AD, MACHINE_AD, Listing, Scratch, TooSlow, confined
+from .transfer import Blobs, Wanted, blocks
+
+MOST_FILES = 100_000
+_READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+
+
+class Harvest:
+    """Without `blobs` it works quickly, or raises `TooSlow`."""
+
+    def __init__(self, scratch: Scratch, blobs: Blobs | None, wanted: Wanted) -> None:
+        self._scratch, self._blobs, self._wanted = scratch, blobs, wanted
+        self._listing: Listing = {}
+        self._inline_left = INLINE_BYTES_PER_JOB
+        self.files: dict[str, File] = {}
+        self.left_behind: list[str] = []
+        self.failure: Failure | None = None
+        """The first thing that went wrong. The other files are gathered all the same."""
+        self.disk_kib = 0
+
+    def gather(self, streams: dict[str, str], outputs: list[str] | None) -> Harvest:
+        """`streams` gives each stream's path by the name it goes back under."""
+        root = self._scratch.path
+        try:
+            self._listing = self._scratch.survey(quickly=self._blobs is None)
+        except OSError as error:
+            if streams or outputs != []:
+                self._note("the job's directory", error)
+            return self
+        if self._blobs:
+            self.disk_kib = disk_kib(root)
+        else:
+            self.disk_kib = sum([status.st_blocks for status in self._listing.values()]) // 2
+        for name, path in streams.items():
+            self._add(name, path, required=False)
+        if outputs is None:
+            self._add_new(streams, directories=False)
+        for name in outputs or ():
+            self._add_declared(name, streams)
+        return self
+
+    def _add_new(self, streams: dict[str, str], directories: bool) -> None:
+        for name, status in sorted(self._listing.items()):
+            path = f"{self._scratch.path}/{name}"
+            if not self._scratch.is_new(name, status) or path in streams.values():
+                continue
+            if not stat.S_ISDIR(status.st_mode):
+                self._add(name, path, required=False)
+            elif directories:
+                self._add_tree(name)
+            else:
+                self.left_behind.append(name)
+
+    def _add_declared(self, declared: str, streams: dict[str, str]) -> None:
+        try:
+            name = confined(declared)
+        except OSError as error:
+            self._note(declared, error)
+            return
+        path = f"{self._scratch.path}/{name}"
+        if name == ".":
+            self._add_new(streams, directories=True)
+        elif os.path.isdir(path):
+            self._add_tree(name)
+        elif name not in (JOB_AD, MACHINE_AD):
+            self._add(name, path, required=True)
+
+    def _add_tree(self, top: str) -> None:
+        pending = [top]
+        while pending and len(self.files) <= MOST_FILES:
+            name = pending.pop()
+            path = f"{self._scratch.path}/{name}"
+            try:
+                self._check(name)
+                self.files[name] = {"name": name, "mode": os.stat(path).st_mode & 0o777}
+                with os.scandir(path) as entries:
+                    for entry in entries:
+                        inner = f"{name}/{entry.name}"
+                        if entry.is_dir(follow_symlinks=False):
+                            pending.append(inner)
+                        else:
+                            self._add(inner, entry.path, required=os.path.isdir(entry.path))
+            except OSError as error:
+                self._note(name, error)
+
+    def _add(self, name: str, path: str, required: bool) -> None:
+        """Add a file, or a link's target. Anything else is skipped unless it is `required`."""
+        if name in self.files:
+            return
+        try:
+            status = os.stat(path)
+            if stat.S_ISREG(status.st_mode):
+                required = True
+                self._check(name)
+                self.files[name] = self._pack(name, path, status)
+            elif stat.S_ISDIR(status.st_mode):
+                raise OSError(errno.EISDIR, "it is a link to a directory")
+            else:
+                raise OSError(errno.EINVAL, "it is not a regular file")
+        except OSError as error:
+            if required:
+                self._note(name, error)
+
+    def _check(self, name: str) -> None:
+        if self._blobs is None and len(self.files) > FEW_FILES:
+            raise TooSlow
+        if len(self.files) >= MOST_FILES:
+            raise OSError(
+                errno.E2BIG, f"there are over {MOST_FILES:,} files; put them in an archive"
+            )
+        try:
+            name.encode()
+        except UnicodeEncodeError:
+            raise OSError(errno.EILSEQ, "its name is not UTF-8") from None
+
+    def _pack(self, name: str, path: str, status: os.stat_result) -> File:
+        file: File = {"name": name, "mode": status.st_mode & 0o777}
+        if status.st_size <= min(INLINE_BYTES, self._inline_left):
+            data = _read(path, status.st_size) if status.st_size else b""
+            self._inline_left -= len(data)
+            file["size"], file["digest"] = len(data), hashlib.sha256(data).hexdigest()
+            file["data"] = binascii.b2a_base64(data, newline=False).decode()
+            return file
+        if self._blobs is None:
+            raise TooSlow
+        with open(os.open(path, _READ), "rb") as source:
+            checksum = hashlib.sha256()
+            for block in blocks(source.read, self._wanted):
+                checksum.update(block)
+            file["size"], file["digest"] = source.tell(), checksum.hexdigest()
+            self._blobs.upload(file["digest"], source, file["size"])
+        return file
+
+    def _note(self, name: str, error: OSError) -> None:
+        self.failure = self.failure or blame("output", f"send back {name}", error).failure
+
+
+def _read(path: str, size: int) -> bytes:
+    fd = os.open(path, _READ)
+    try:
+        return os.read(fd, size)
+    finally:
+        os.close(fd)

@@ -1,0 +1,222 @@
+"""Each attempt's own directory.
+
+Creating and deleting files is much of the cost of a short job. So a directory that a job has left
+tidy is renamed and used again, with its ad files and any small inputs that are provably untouched.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+import time
+from collections.abc import Iterable
+from functools import partial
+from itertools import count, islice
+from typing import NamedTuple
+
+from .disk import remove_tree
+from .errors import describe
+from .log import log
+from .loop import Loop, Timer, Workers
+from .protocol import INLINE_BYTES, File
+
+JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
+FEW_FILES = 32
+"""Up to this many small files are handled in the loop; more go to a thread."""
+_PRIVATE_FILE, _PRIVATE_DIRECTORY = stat.S_IFREG | 0o600, stat.S_IFDIR | 0o700
+_SPARE_SECONDS = 1.0
+
+Listing = dict[str, os.stat_result]
+
+
+class TooSlow(Exception):
+    """This is more than the loop should do; do it again in a thread."""
+
+
+class _Input(NamedTuple):
+    digest: str | None
+    mode: int
+    content: tuple[int, int, int]
+    changed_ns: int
+
+
+def _content(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def confined(name: str) -> str:
+    """The name in normal form, if it stays inside the scratch directory."""
+    normal = os.path.normpath(name)
+    if not name or "\0" in name or normal.partition("/")[0] in ("", ".."):
+        raise OSError(errno.EINVAL, "the name leads out of the job's directory")
+    return normal
+
+
+def _write(fd: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(fd, data) :]
+
+
+class Scratch:
+    __slots__ = ("_ad_sizes", "_directories", "_inputs", "_litter", "path")
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._inputs: dict[str, _Input] = {}
+        """The top-level ones, as they were written."""
+        self._directories: tuple[str, ...] = ()
+        self._ad_sizes: dict[str, int] = {}
+        self._litter: list[str] | None = None
+        """What to delete before the next job, if the directory is fit for one."""
+
+    def write_ad(self, name: str, text: str) -> None:
+        data, before = text.encode(errors="replace"), self._ad_sizes.pop(name, None)
+        # Overwrite in place: ext4 flushes a file to disk if it is emptied and rewritten.
+        flags = os.O_CREAT | os.O_TRUNC if before is None else 0
+        fd = os.open(f"{self.path}/{name}", os.O_WRONLY | flags, 0o600)
+        try:
+            _write(fd, data)
+            if before and before > len(data):
+                os.ftruncate(fd, len(data))
+        finally:
+            os.close(fd)
+
+    def missing(self, files: list[File]) -> list[File]:
+        """Delete the previous job's inputs that are not among these; return those still needed."""
+        if not self._inputs:
+            return files
+        wanted = {file["name"]: (file.get("digest", ""), file["mode"]) for file in files}
+        for name, held in list(self._inputs.items()):
+            if wanted.get(name) != (held.digest, held.mode):
+                os.unlink(f"{self.path}/{name}")
+                del self._inputs[name]
+        return [file for file in files if file["name"] not in self._inputs]
+
+    def add_directory(self, file: File) -> None:
+        name = confined(file["name"])
+        os.makedirs(f"{self.path}/{name}", file["mode"] & 0o777 | 0o700, exist_ok=True)
+        self._note_directory(name)
+
+    def add_file(self, file: File, chunks: Iterable[bytes]) -> None:
+        name = confined(file["name"])
+        path = f"{self.path}/{name}"
+        if "/" in name:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            self._note_directory(name)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        try:
+            fd = os.open(path, flags, 0o600)
+        except FileExistsError:  # of two inputs with one name, the later wins
+            os.unlink(path)
+            self._ad_sizes.pop(name, None)
+            fd = os.open(path, flags, 0o600)
+        try:
+            for chunk in chunks:
+                _write(fd, chunk)
+            os.fchmod(fd, file["mode"] & 0o777)
+            # Backdated, or a write within the same tick of the file system's clock would not show.
+            os.utime(fd, (time.time() - 2,) * 2)
+            status = os.fstat(fd)
+        finally:
+            os.close(fd)
+        if "/" not in name:
+            self._inputs[name] = _Input(
+                file.get("digest"), file["mode"], _content(status), status.st_ctime_ns
+            )
+
+    def _note_directory(self, name: str) -> None:
+        top = name.partition("/")[0]
+        if top not in self._directories:
+            self._directories += (top,)
+
+    def survey(self, quickly: bool) -> Listing:
+        """List the top level once the job has ended."""
+        mode = os.lstat(self.path).st_mode
+        if not stat.S_ISDIR(mode):
+            raise NotADirectoryError(errno.ENOTDIR, "the job has replaced it")
+        if mode != _PRIVATE_DIRECTORY:
+            os.chmod(self.path, 0o700)
+        with os.scandir(self.path) as entries:
+            some = islice(entries, FEW_FILES + 1 if quickly else None)
+            listing = {entry.name: entry.stat(follow_symlinks=False) for entry in some}
+        flat = len(listing) <= FEW_FILES and all(stat.S_ISREG(s.st_mode) for s in listing.values())
+        if quickly and not flat:
+            raise TooSlow
+        if flat and all(status.st_size <= 16 * INLINE_BYTES for status in listing.values()):
+            self._litter = [name for name, s in listing.items() if not self._reusable(name, s)]
+            self._inputs = {name: held for name, held in self._inputs.items() if name in listing}
+        return listing
+
+    def _reusable(self, name: str, status: os.stat_result) -> bool:
+        if status.st_nlink != 1:
+            return False
+        if name in (JOB_AD, MACHINE_AD):
+            if status.st_mode != _PRIVATE_FILE or name in self._inputs:
+                return False
+            self._ad_sizes[name] = status.st_size
+            return True
+        held = self._inputs.get(name)
+        return (
+            held is not None
+            and (held.content, held.changed_ns) == (_content(status), status.st_ctime_ns)
+            and stat.S_IMODE(status.st_mode) == held.mode & 0o777
+        )
+
+    def is_new(self, name: str, status: os.stat_result) -> bool:
+        """Whether the job made or changed this top-level entry."""
+        if name in (JOB_AD, MACHINE_AD):
+            return False
+        if stat.S_ISDIR(status.st_mode):
+            return name not in self._directories
+        held = self._inputs.get(name)
+        return held is None or held.content != _content(status)
+
+    def recycle(self, path: str) -> bool:
+        """Make it ready for another job under a new name, if that is cheap."""
+        if self._litter is None:
+            return False
+        litter, self._litter, self._directories = self._litter, None, ()
+        for name in litter:
+            os.unlink(f"{self.path}/{name}")
+            self._inputs.pop(name, None)
+        os.rename(self.path, path)
+        self.path = path
+        return True
+
+
+class Scratches:
+    def __init__(self, loop: Loop, root: str) -> None:
+        self._loop = loop
+        self._paths = (f"{root}/dir_{number}" for number in count(1))
+        self._cleaner = Workers(loop, 1)
+        self._spare: list[Scratch] = []
+        self._expiry: Timer | None = None
+
+    def take(self) -> Scratch:
+        if self._spare:
+            return self._spare.pop()
+        path = next(self._paths)
+        os.mkdir(path, 0o700)
+        return Scratch(path)
+
+    def give_back(self, scratch: Scratch) -> None:
+        with contextlib.suppress(OSError):
+            if scratch.recycle(next(self._paths)):
+                self._spare.append(scratch)
+                self._expiry = self._expiry or self._loop.after(_SPARE_SECONDS, self._drop_spares)
+                return
+        self._remove(scratch.path)
+
+    def _drop_spares(self) -> None:
+        self._expiry = None
+        while self._spare:
+            self._remove(self._spare.pop().path)
+
+    def _remove(self, path: str) -> None:
+        self._cleaner.submit(
+            partial(remove_tree, path),
+            lambda _: None,
+            lambda error: log(f"cannot remove {path}: {describe(error)}"),
+        )

@@ -1,0 +1,153 @@
+"""A job's stdout and stderr: a file, or a pipe of which only the end is kept."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import stat
+from collections.abc import Iterator
+
+from .errors import blame
+from .loop import Loop
+from .node import Node
+from .protocol import FAILURE_TAIL_BYTES, TAIL_BYTES, Run, Stream, Tail
+
+CHUNK_BYTES = 256 * 1024
+_WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+
+
+def _open(path: str, flags: int) -> int:
+    """Open without waiting for the other end of a FIFO."""
+    fd = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+    fcntl.fcntl(fd, fcntl.F_SETFL, flags & os.O_APPEND)
+    return fd
+
+
+def _tail(offset: int, data: bytes) -> Tail | None:
+    return {"text": data.decode(errors="replace"), "skipped": offset} if data else None
+
+
+class FileStream:
+    __slots__ = ("path",)
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def read(self, offset: int) -> tuple[int, bytes]:
+        """A negative offset counts from the end."""
+        try:
+            status = os.stat(self.path)
+            if not stat.S_ISREG(status.st_mode):
+                return max(offset, 0), b""
+            if offset < 0:
+                offset = max(status.st_size + offset, 0)
+            with open(self.path, "rb", buffering=0, opener=_open) as file:
+                return offset, os.pread(file.fileno(), CHUNK_BYTES, offset)
+        except OSError:
+            return max(offset, 0), b""
+
+    def tail(self, succeeded: bool) -> Tail | None:
+        return None if succeeded else _tail(*self.read(-FAILURE_TAIL_BYTES))
+
+    def close(self) -> None:
+        pass
+
+
+class PipeStream:
+    __slots__ = ("_fd", "_kept", "_loop", "_skipped")
+
+    def __init__(self, loop: Loop, fd: int) -> None:
+        self._loop, self._fd = loop, fd
+        self._kept = b""
+        self._skipped = 0
+        fcntl.fcntl(fd, fcntl.F_SETFL, os.O_NONBLOCK)
+        loop.watch(fd, self._pull)
+
+    def _pull(self) -> bool:
+        """Say whether there may be more."""
+        try:
+            data = os.read(self._fd, TAIL_BYTES)
+        except BlockingIOError:
+            return False
+        if not data:
+            self._release()
+            return False
+        kept = self._kept + data
+        self._kept = kept[-TAIL_BYTES:]
+        self._skipped += len(kept) - len(self._kept)
+        return True
+
+    def read(self, offset: int) -> tuple[int, bytes]:
+        offset = max(offset, self._skipped)
+        return offset, self._kept[offset - self._skipped :]
+
+    def tail(self, succeeded: bool) -> Tail | None:
+        return _tail(self._skipped, self._kept)
+
+    def close(self) -> None:
+        # Bounded, in case the job handed the pipe to a process that is not its own.
+        for _ in range(32):
+            if self._fd < 0 or not self._pull():
+                break
+        if self._fd >= 0:
+            self._release()
+
+    def _release(self) -> None:
+        self._loop.unwatch(self._fd)
+        os.close(self._fd)
+        self._fd = -1
+
+
+class Streams:
+    __slots__ = ("_streams", "returned")
+
+    def __init__(self) -> None:
+        self._streams: dict[Stream, FileStream | PipeStream] = {}
+        self.returned: dict[str, str] = {}
+        """The path of each file that goes back to the server, by the name it goes under."""
+
+    def open(self, node: Node, run: Run, scratch: str, opened: list[int]) -> tuple[int, int, int]:
+        """The job's three descriptors. The caller closes those that are added to `opened`."""
+        stdin = node.launcher.null
+        if name := run.get("stdin"):
+            try:
+                opened.append(stdin := _open(name, os.O_RDONLY))
+            except (OSError, ValueError) as error:
+                raise blame("stdin", f"open {name} as standard input", error) from None
+        opened.append(stdout := self._open_one("stdout", node, run, scratch))
+        if run.get("stdout") and run["stdout"] == run.get("stderr"):
+            self._streams["stderr"] = self._streams["stdout"]
+            return stdin, stdout, stdout
+        opened.append(stderr := self._open_one("stderr", node, run, scratch))
+        return stdin, stdout, stderr
+
+    def _open_one(self, which: Stream, node: Node, run: Run, scratch: str) -> int:
+        name, transferred = run.get(which), "iwd" not in run
+        try:
+            if not name:
+                ours, theirs = os.pipe()
+                self._streams[which] = PipeStream(node.loop, node.launcher.stow(ours))
+                return theirs
+            fd = _open(name, _WRITE)
+        except (OSError, ValueError) as error:
+            on_scratch = transferred and not isinstance(error, FileNotFoundError)
+            doing = f"open {name or 'a pipe'} as {which}"
+            raise blame("stdout", doing, error, on_scratch=on_scratch) from None
+        path = os.path.join(run.get("iwd", scratch), name)
+        self._streams[which] = FileStream(path)
+        if transferred:
+            self.returned[f"_condor_{which}"] = path
+        return fd
+
+    def read(self, which: Stream, offset: int) -> tuple[int, bytes]:
+        stream = self._streams.get(which)
+        return stream.read(offset) if stream else (offset, b"")
+
+    def close(self) -> None:
+        for stream in self._streams.values():
+            stream.close()
+
+    def tails(self, succeeded: bool) -> Iterator[tuple[Stream, Tail]]:
+        for which, stream in self._streams.items():
+            if tail := stream.tail(succeeded):
+                yield which, tail

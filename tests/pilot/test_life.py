@@ -1,0 +1,248 @@
+"""Joining, losing the server, leaving, and dying."""
+
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import zipapp
+from pathlib import Path
+
+import psutil
+import pytest
+from pilot.scripted import alive, certificate, eventually, inline
+
+import glidepool.pilot
+
+WITH_DAEMON = "(setsid env -i sh -c 'echo $$; exec sleep 100' &); echo $$; exec sleep 100"
+
+
+def start_with_daemon(pool):
+    return [int(pid) for pid in pool.printed(pool.start(WITH_DAEMON), lines=2)]
+
+
+def guardian_of(pilot):
+    def find():
+        children = psutil.Process(pilot.pid).children()
+        return [c for c in children if alive(c.pid) and "guardian" in " ".join(c.cmdline())]
+
+    return eventually(find)[0]
+
+
+def is_locked(path):
+    with open(path) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def test_the_ticket_is_deleted_once_it_is_spent(pool):
+    pool.start_pilot("--ticket", ticket := pool.ticket())
+    assert not ticket.exists()
+
+
+def test_a_ticket_that_others_can_read_is_refused(pool):
+    (ticket := pool.ticket()).chmod(0o644)
+    assert pool.spawn("--ticket", ticket).wait() == 1
+    assert "chmod 600" in pool.log
+    assert not pool.credentials
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"secret": "spent"}, "unknown ticket"),
+        ({"ca": certificate()[0]}, "not the pool that issued the ticket"),
+        ({"ca": "nonsense"}, "damaged"),
+        ({"url": "http://127.0.0.1"}, "not an https://"),
+        ({"secret": None}, "not a ticket"),
+    ],
+)
+def test_a_bad_ticket_is_explained_and_leaves_nothing_behind(pool, changes, complaint):
+    assert pool.spawn("--ticket", ticket := pool.ticket(**changes)).wait() == 1
+    assert complaint in pool.log
+    assert ticket.exists()
+    assert not pool.credentials
+    assert not list(pool.work_dir.glob("*"))
+
+
+def test_a_pilot_waits_for_a_server_that_is_not_up_yet(pool):
+    pool.crash()
+    pool.spawn()
+    eventually(lambda: "waiting" in pool.log)
+    pool.listen()
+    pool.expect("hello")
+
+
+def test_jobs_and_results_outlive_a_crash_of_the_server(pool, tmp_path):
+    pool.start_pilot()
+    running = pool.start("sleep 100")
+    script = f"until [ -e {tmp_path}/go ]; do sleep 0.02; done; seq 100000 > out"
+    finishing = pool.start(f"{script}; touch {tmp_path}/done")
+    limited = pool.start("sleep 100", execute_limit=0.5)
+    for attempt in (running, finishing, limited):
+        pool.expect("started", attempt)
+
+    pool.crash()
+    (tmp_path / "go").touch()
+    eventually((tmp_path / "done").exists)
+    pool.listen()
+
+    assert pool.expect("hello")["attempts"] == [running, finishing, limited]
+    pool.expect("started", running)
+    assert pool.files(pool.finish(finishing))["out"].endswith(b"\n100000\n")
+    assert pool.finish(limited)["failure"]["cause"] == "execute_duration"
+
+
+def test_a_result_is_repeated_until_it_is_forgotten(pool):
+    pool.start_pilot()
+    ended = pool.expect("ended", pool.start("echo once"))
+    pool.crash()
+    pool.listen()
+    assert pool.expect("hello")["attempts"] == [ended["attempt"]]
+    assert pool.finish(ended["attempt"]) == ended
+    pool.read(ended["attempt"])
+    pool.crash()
+    pool.listen()
+    assert pool.expect("hello")["attempts"] == []
+
+
+def test_a_silent_connection_is_replaced(pool):
+    pool.heartbeat = 0.1
+    pool.start_pilot()
+    pool.silent = True
+    eventually(lambda: "no answer" in pool.log)
+    pool.silent = False
+    pool.expect("hello")
+    assert pool.run("true")["code"] == 0
+
+
+def test_heartbeats_renew_the_lease_and_without_them_jobs_are_killed(pool):
+    pool.lease, pool.heartbeat = 2, 0.25
+    pilot = pool.start_pilot()
+    processes = start_with_daemon(pool)
+    eventually(lambda: pool.expect("ping")["number"] > 11)
+    assert all(map(alive, processes))
+    pool.silent = True
+    assert pilot.wait() != 0
+    eventually(lambda: pool.resigned)
+    assert not any(map(alive, processes))
+    assert "lease ran out" in pool.log
+
+
+def test_the_guardian_enforces_the_lease_of_a_stopped_pilot(pool):
+    pool.lease, pool.heartbeat = 2, 0.25
+    pilot = pool.start_pilot()
+    processes = start_with_daemon(pool)
+    pilot.send_signal(signal.SIGSTOP)
+    eventually(lambda: pool.resigned)
+    assert not any(map(alive, [pilot.pid, *processes]))
+
+
+def test_a_pilot_that_the_server_has_given_up_kills_its_jobs(pool):
+    pilot = pool.start_pilot()
+    processes = start_with_daemon(pool)
+    pool.crash()
+    pool.disowned = True
+    pool.listen()
+    assert pilot.wait() == 1
+    assert not any(map(alive, processes))
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, "dismiss"])
+def test_a_leaving_pilot_evicts_hands_in_and_resigns(pool, how):
+    pilot = pool.start_pilot()
+    attempt = pool.start("touch partial; sleep 100")
+    pool.expect("started", attempt)
+    if how == "dismiss":
+        pool.send({"type": "dismiss", "reason": "the pool is going down"})
+    else:
+        pilot.send_signal(how)
+    pool.expect("leaving")
+    late = pool.run("true")
+    for ended in (late, pool.finish(attempt)):
+        assert ended["failure"]["cause"] == "evicted"
+        assert "files" not in ended
+    assert pilot.wait() == 0
+    assert len(pool.resigned) == 1
+    assert not any(pool.work_dir.iterdir())
+
+
+def test_a_job_that_the_batch_system_signals_with_its_pilot_is_evicted(pool):
+    pilot = pool.start_pilot()
+    attempt = pool.start("echo $$; exec sleep 100")
+    for pid in (int(pool.printed(attempt)[0]), guardian_of(pilot).pid, pilot.pid):
+        os.kill(pid, signal.SIGTERM)
+    assert pool.finish(attempt)["failure"]["cause"] == "evicted"
+    assert pilot.wait() == 0
+    assert "guardian" not in pool.log
+
+
+def test_an_idle_pilot_leaves_but_a_busy_one_stays(pool):
+    pilot = pool.start_pilot("--idle-exit", "1")
+    assert pool.run("sleep 1.2")["code"] == 0
+    assert pilot.wait() == 0
+    assert pool.resigned
+
+
+def test_the_guardian_clears_up_after_a_killed_pilot(pool, tmp_path):
+    with open(tmp_path / "alive", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        pilot = pool.start_pilot("--lock-fd", lock.fileno(), pass_fds=[lock.fileno()])
+    processes, guardian = start_with_daemon(pool), guardian_of(pilot)
+    guardian.suspend()
+    pilot.kill()
+    pilot.wait()
+    assert is_locked(tmp_path / "alive")
+
+    guardian.resume()
+    eventually(lambda: pool.resigned)
+    assert not any(map(alive, processes))
+    assert not any(pool.work_dir.iterdir())
+    assert not is_locked(tmp_path / "alive")
+
+
+def test_a_killed_guardian_is_replaced(pool):
+    pilot = pool.start_pilot()
+    processes, first = start_with_daemon(pool), guardian_of(pilot)
+    first.kill()
+    eventually(lambda: not alive(first.pid))
+    guardian_of(pilot)
+    pilot.kill()
+    eventually(lambda: pool.resigned)
+    assert not any(map(alive, processes))
+
+
+def test_the_next_pilot_clears_up_after_the_dead_but_not_the_living(pool):
+    pool.start_pilot()
+    living = start_with_daemon(pool)
+    victim = pool.start_pilot()
+    orphans, guardian = start_with_daemon(pool), guardian_of(victim)
+    victim.send_signal(signal.SIGSTOP)
+    guardian.kill()
+    victim.kill()
+    eventually(lambda: not alive(guardian.pid) and victim.poll())
+    assert all(map(alive, orphans))
+
+    pool.start_pilot()
+    assert not any(map(alive, orphans))
+    assert all(map(alive, living))
+    assert len(list(pool.work_dir.iterdir())) == 2
+
+
+def test_it_runs_as_a_zipapp_on_python_3_9(pool, tmp_path):
+    python = shutil.which("python3.9")
+    if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
+        pytest.skip("python3.9 is not on PATH")
+    shutil.copytree(Path(glidepool.pilot.__file__).parent, tmp_path / "app/shipped")
+    zipapp.create_archive(tmp_path / "app", tmp_path / "pilot.pyz", main="shipped.main:main")
+    pilot = pool.start_pilot(command=[python, "-I", "pilot.pyz"], cwd=tmp_path)
+    inputs = [inline("a", b"a"), pool.blob("b", b"b" * 100_000), pool.page("c", b"c")]
+    ended = pool.run("cat a b c > out; sleep 0.3", inputs=inputs, kill_signal="INT")
+    assert pool.files(ended) == {"out": b"a" + b"b" * 100_000 + b"c"}
+    processes = start_with_daemon(pool)
+    pilot.kill()
+    eventually(lambda: pool.resigned)
+    assert not any(map(alive, processes))
