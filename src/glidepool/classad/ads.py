@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from glidepool.classad.expr import Expr, as_attribute, as_expr
-from glidepool.classad.lexer import CONSTANTS, END, ParseError
+from glidepool.classad.lexer import CONSTANTS, END, ParseError, read_number
 from glidepool.classad.parser import Parser, parse
 from glidepool.classad.printer import quote_name, unparse
-from glidepool.classad.values import UNDEFINED, Ad, Value
+from glidepool.classad.values import (
+    INT_MAX,
+    INT_MIN,
+    UNDEFINED,
+    AbsTime,
+    Ad,
+    RelTime,
+    Special,
+    Value,
+)
 
 _INFINITY = float("inf")
 
@@ -25,6 +34,8 @@ def parse_value(text: str, old_escapes: bool = False) -> Value | Expr:
             return body
     elif text in CONSTANTS:
         return CONSTANTS[text]
+    elif not text.strip("-.0123456789") and (number := read_number(text)) is not None:
+        return number
     return as_attribute(parse(text, old_escapes))
 
 
@@ -156,7 +167,7 @@ def from_json(data: Any) -> Value | Expr:
     return from_python(data, from_json)
 
 
-def from_python(data: Any, convert: Any = None) -> Value | Expr:
+def from_python(data: Any, convert: Callable[[Any], Value | Expr] | None = None) -> Value | Expr:
     """A Python value as an attribute: mappings become ads, and None becomes UNDEFINED."""
     convert = convert or from_python
     if isinstance(data, Mapping):
@@ -166,5 +177,15 @@ def from_python(data: Any, convert: Any = None) -> Value | Expr:
         if any(isinstance(item, Expr) for item in items):
             return Expr("list", None, tuple(map(as_expr, items)))
         return items
-    value: Value | Expr = UNDEFINED if data is None else data
-    return value
+    if data is None:
+        return UNDEFINED
+    if isinstance(data, bool | Expr | Special | AbsTime | RelTime):
+        return data
+    # Converting makes a member of an enumeration, or any other subclass, a plain value.
+    if isinstance(data, str):
+        return str.__str__(data)
+    if isinstance(data, int) and INT_MIN <= data <= INT_MAX:
+        return int(data)
+    if isinstance(data, int | float):
+        return float(data)
+    raise TypeError(f"a ClassAd cannot hold a value of type {type(data).__name__}")

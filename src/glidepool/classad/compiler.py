@@ -4,21 +4,17 @@ An expression becomes one Python expression, with the likely types tested inline
 else left to `operators` and `Evaluation`. `TARGET.Memory > 1024` is, in outline:
 
     t0 > k1 if type(t0 := target.get(k0)) is int else k2(<t0 worked out in full>, k1)
-
-Every name and literal is passed in as a constant (k0, k1...). So the source holds none of the
-author's text, and expressions of the same shape share one compilation.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from glidepool.classad.evaluation import Evaluation, clock
+from glidepool.classad.alternatives import Alternatives, gather
+from glidepool.classad.codegen import FunctionBuilder
 from glidepool.classad.expr import BUILT_IN_NAMES, COMPARISONS, SCOPES, Expr
-from glidepool.classad.operators import BINARY, UNARY, truth
-from glidepool.classad.values import ERROR, INT_MAX, INT_MIN, UNDEFINED, Abandoned, Special
+from glidepool.classad.operators import BINARY, UNARY
+from glidepool.classad.values import INT_MAX, INT_MIN, Special
 
 if TYPE_CHECKING:
     from glidepool.classad.expr import Compiled
@@ -30,15 +26,6 @@ _MAX_WIDTH = 24
 _MAX_NODES = 200
 
 _EVALUATION = "(e or (e := Evaluation(now)))"
-_GLOBALS = {
-    "UNDEFINED": UNDEFINED,
-    "ERROR": ERROR,
-    "Abandoned": Abandoned,
-    "Evaluation": Evaluation,
-    "Expr": Expr,
-    "clock": clock,
-    "truth": truth,
-}
 _PYTHON_OPERATORS = {symbol: symbol for symbol in BINARY} | {"=?=": "==", "=!=": "!=", "/": "//"}
 _EQUALITIES = ("==", "!=")
 _IDENTITIES = ("=?=", "=!=")
@@ -52,13 +39,6 @@ def compile_expression(expr: Expr) -> Compiled:
     return compiled
 
 
-@lru_cache(2048)
-def _factory(source: str) -> Callable[..., Any]:
-    defined: dict[str, Callable[..., Any]] = {}
-    exec(compile(source, "<classad>", "exec"), _GLOBALS, defined)
-    return defined["make"]
-
-
 class Operand(NamedTuple):
     """An operand in stages, so that the test of its type can come before all other work."""
 
@@ -68,29 +48,15 @@ class Operand(NamedTuple):
     literal: Any = None
 
 
-class Emitter:
+class Emitter(FunctionBuilder):
     """Writes the source of one function."""
 
     my = "my"
 
     def __init__(self) -> None:
-        self.constants: list[object] = []
-        self.variables = 0
+        super().__init__()
         self.nodes = 0
         self.depth = 0
-
-    def build(self, definition: str) -> Any:
-        """The function `run` that `definition` defines, bound to this emitter's constants."""
-        parameters = ", ".join([f"k{index}" for index in range(len(self.constants))])
-        return _factory(f"def make({parameters}):\n{definition} return run")(*self.constants)
-
-    def constant(self, value: object) -> str:
-        self.constants.append(value)
-        return f"k{len(self.constants) - 1}"
-
-    def variable(self) -> str:
-        self.variables += 1
-        return f"t{self.variables}"
 
     def delegate(self, method: str, *arguments: object) -> str:
         constants = ", ".join(map(self.constant, arguments))
@@ -151,11 +117,11 @@ class Emitter:
         return f"({held} if {first} is not None and type({held}) is not Expr else {final})"
 
     def emit_unary(self, node: Expr) -> str:
-        first, held, final, _ = self.operand(node.operands[0])
         general = self.constant(UNARY[node.label])
-        if node.label == "!":
-            return f"(not {held} if type({first}) is bool else {general}({final}))"
-        return f"{general}(({first}, {final})[1])"
+        if node.label != "!":
+            return f"{general}({self.value(node.operands[0])})"
+        first, held, final, _ = self.operand(node.operands[0])
+        return f"(not {held} if type({first}) is bool else {general}({final}))"
 
     def emit_chain(self, node: Expr) -> str:
         if node.label[0] in ("&&", "||"):
@@ -173,21 +139,20 @@ class Emitter:
         """Go on past neutral and UNDEFINED terms; any other term is the result."""
         neutral = node.label[0] == "&&"
         terms = node.conjuncts() if neutral else node.disjuncts()
-        if len(terms) > _MAX_WIDTH:
-            groups = [tuple(terms[i : i + _MAX_WIDTH]) for i in range(0, len(terms), _MAX_WIDTH)]
-            parts = [
-                Expr("chain", node.label[:1] * (len(g) - 1), g) if g[1:] else g[0] for g in groups
-            ]
-            return self.delegate("logic", parts, neutral)
+        gathered = gather(terms, neutral)
+        if len(gathered) > _MAX_WIDTH:
+            return self.delegate("logic", _batches(terms, node.label[0]), neutral)
         result, term = self.variable(), self.variable()
         tests = " and ".join(
-            [
-                f"(({term} := {self.condition(each)}) is {neutral}"
-                f" or {term} is ({result} := UNDEFINED))"
-                for each in terms
-            ]
+            f"(({term} := {code}) is {neutral} or {term} is ({result} := UNDEFINED))"
+            for code in map(self.term, gathered)
         )
         return f"({result} if ({result} := {neutral}) is {neutral} and {tests} else {term})"
+
+    def term(self, term: Expr | Alternatives) -> str:
+        if isinstance(term, Expr):
+            return self.condition(term)
+        return f"{self.constant(term.test)}({self.value(term.subject)})"
 
     def binary(self, left: Operand, symbol: str, right: Operand) -> str:
         general = f"{self.constant(BINARY[symbol])}({left.final}, {right.final})"
@@ -196,7 +161,7 @@ class Emitter:
         unknown, known = (left, right.literal) if left.literal is None else (right, left.literal)
         if symbol in _IDENTITIES and isinstance(known, bool | Special):
             same = "is" if symbol == "=?=" else "is not"
-            return f"({unknown.first} is {unknown.held} and {left.final} {same} {right.final})"
+            return f"({unknown.first}, {left.final} {same} {right.final})[1]"
         if symbol in _EQUALITIES and type(known) is str and known.isascii():
             text, exact, lower = unknown.held, self.constant(known), self.constant(known.lower())
             fast = f"({text} == {exact} or ({text}.lower() == {lower} and {text}.isascii()))"
@@ -216,13 +181,14 @@ class Emitter:
             elif symbol in ("/", "%"):
                 test += f" and {left.held} >= 0 and {right.held} > 0"
             elif symbol in ("<<", ">>", ">>>"):
-                return f"({left.first}, {right.first}, {general})[2]"
+                fast = general
         return f"({fast} if {test} else {general})"
 
     def emit_conditional(self, node: Expr) -> str:
         test, held = self.condition(node.operands[0]), self.variable()
         chosen, otherwise = map(self.value, node.operands[1:])
-        return f"({chosen} if ({held} := {test}) is True else {otherwise} if {held} is False else {held})"
+        otherwise = f"{otherwise} if {held} is False else {held}"
+        return f"({chosen} if ({held} := {test}) is True else {otherwise})"
 
     def emit_default(self, node: Expr) -> str:
         held = self.variable()
@@ -269,3 +235,9 @@ class Emitter:
         if len(node.operands) > _MAX_WIDTH:
             return "*" + self.delegate("each", node)
         return ", ".join(map(self.value, node.operands))
+
+
+def _batches(terms: list[Expr], symbol: str) -> list[Expr]:
+    """A long chain of && or || as shorter ones."""
+    runs = [tuple(terms[at : at + _MAX_WIDTH]) for at in range(0, len(terms), _MAX_WIDTH)]
+    return [Expr("chain", (symbol,) * (len(run) - 1), run) if run[1:] else run[0] for run in runs]

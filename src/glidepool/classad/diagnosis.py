@@ -20,7 +20,7 @@ _MEANT = {
     "\u2013": "-",
     "\u2212": "-",
 }
-_UNIT = r"(?i)[kmgt](i?b)?"
+_UNIT = r"(?i:[kmgt](i?b)?)"
 
 
 def diagnose(tokens: list[str], at: int, wanted: str) -> tuple[int, str]:
@@ -70,7 +70,7 @@ def _hint(before: str, token: str, wanted: str) -> str | None:
 
 
 def _number_hint(token: str) -> str:
-    if re.fullmatch(rf"{_UNIT[:4]}[\d.]+ ?{_UNIT[4:]}", token):
+    if re.fullmatch(rf"[\d.]+ ?{_UNIT}", token):
         fix = "expressions have no units, so write Memory in MiB and Disk in KiB"
     elif token.isdigit():
         fix = "remove the leading zero, or put text in double quotes"

@@ -14,9 +14,9 @@ from glidepool.classad.expr import BUILT_IN_NAMES, Expr, as_attribute
 from glidepool.classad.operators import BINARY, mismatch, truth
 from glidepool.classad.values import ERROR, NO_AD, UNDEFINED, Abandoned, Ad, Scope, Value
 
-MAX_NESTING = 300
+MAX_NESTING = 200
 # Work is counted in characters handled. One node or list item costs as much as STEP of them.
-MAX_WORK = 2**24
+MAX_WORK = 2**22
 STEP = 16
 
 _INHERITED = Expr("literal", UNDEFINED)
@@ -30,9 +30,23 @@ class Nested:
     def __init__(self, inner: Scope, outer: Scope) -> None:
         self.inner, self.outer = inner, outer
 
-    def get(self, key: str, /) -> Value | Expr:
+    def get(self, key: str, /) -> Value | Expr | None:
         value = self.inner.get(key)
         return _INHERITED if value is None else value
+
+
+class Context(Nested):
+    """A nested ad as countMatches sees it: names that no ad around it has are the target's."""
+
+    __slots__ = ()
+
+    def get(self, key: str, /) -> Value | Expr | None:
+        scope: Scope = self
+        while isinstance(scope, Nested):
+            if scope.inner.get(key) is not None:
+                return super().get(key)
+            scope = scope.outer
+        return None if scope.get(key) is None else _INHERITED
 
 
 class PlacedAd(Ad):
@@ -52,13 +66,13 @@ class PlacedAd(Ad):
         return reference.evaluate(self.scope, self.target if target is None else target, now)
 
 
-def place_of(ad: Ad) -> tuple[Scope, Scope]:
+def _place_of(ad: Ad) -> tuple[Scope, Scope]:
     """The `my` and `target` of the expressions inside an ad."""
     return (ad.scope, ad.target) if isinstance(ad, PlacedAd) else (ad, NO_AD)
 
 
 def outermost(scope: Scope) -> Scope:
-    while type(scope) is Nested:
+    while isinstance(scope, Nested):
         scope = scope.outer
     return scope
 
@@ -81,7 +95,7 @@ class Evaluation:
 
     def run(self, expr: Expr, my: Scope, target: Scope) -> Value:
         self.nesting += 1
-        self.work += STEP * expr.size
+        self.work += STEP * (expr.size + 4)
         if self.nesting > MAX_NESTING or self.work > MAX_WORK:
             raise Abandoned
         value = expr.compiled()(my, target, self.now, self)
@@ -106,7 +120,7 @@ class Evaluation:
         self.spend(work)
         return values
 
-    def call(self, function: Callable[..., Value], *arguments: Value) -> Value:
+    def call(self, function: Callable[..., Value], *arguments: Value | Expr) -> Value:
         result = function(*self.weigh(arguments))
         if type(result) is str or type(result) is list:
             self.weigh((result,))
@@ -118,7 +132,7 @@ class Evaluation:
         """An attribute as written, and the ad that holds it: `scope` or one around it."""
         found = scope.get(key)
         while found is _INHERITED:
-            assert type(scope) is Nested
+            assert isinstance(scope, Nested)
             if key in BUILT_IN_NAMES and key != "currenttime":
                 return self.built_in(key, scope, other), scope
             scope = scope.outer
@@ -162,14 +176,15 @@ class Evaluation:
             case "target" | "other":
                 return self.view(target, outermost(my))
             case "parent":
-                return self.view(my.outer, target) if type(my) is Nested else UNDEFINED
-        return self.view(outermost(my), target)
+                return self.view(my.outer, target) if isinstance(my, Nested) else UNDEFINED
+        # In a match, the root is an ad that holds both sides and no attribute of theirs.
+        return self.view(outermost(my), target) if target is NO_AD else UNDEFINED
 
     def view(self, scope: Scope, target: Scope) -> Value:
         """A scope as a value. One that cannot list its attributes still answers for them."""
         if scope is NO_AD:
             return UNDEFINED
-        inner = scope.inner if type(scope) is Nested else scope
+        inner = scope.inner if isinstance(scope, Nested) else scope
         ad = PlacedAd(inner if isinstance(inner, Mapping) else ()).placed(scope, target)
         self.spend(STEP * len(ad))
         return ad
@@ -181,11 +196,11 @@ class Evaluation:
         return ad.placed(Nested(ad, my), target)
 
     def root(self, key: str, my: Scope, target: Scope) -> Value:
-        return self.my(key, outermost(my), target)
+        return self.member(self.built_in("root", my, target), key)
 
     def member(self, owner: Value, key: str) -> Value:
         if isinstance(owner, Ad):
-            return self.my(key, *place_of(owner))
+            return self.my(key, *_place_of(owner))
         if isinstance(owner, list):
             members: Value = self.weigh([self.member(item, key) for item in owner])
             return members
@@ -196,7 +211,7 @@ class Evaluation:
             item: Value = owner[index] if 0 <= index < len(owner) else ERROR
             return item
         if isinstance(owner, Ad) and isinstance(index, str):
-            found = place_of(owner)[0].get(index.lower())
+            found = _place_of(owner)[0].get(index.lower())
             absent = found is None or found is _INHERITED
             return UNDEFINED if absent else self.member(owner, index.lower())
         return mismatch(owner, index)

@@ -36,7 +36,7 @@ BUILT_IN_NAMES = frozenset(
     {"currenttime", "my", "self", "target", "other", "parent", "root", "toplevel"}
 )
 _VOLATILE_FUNCTIONS = frozenset({"time", "currenttime", "daytime", "random", "eval"})
-_DEFAULT_TO_NOW = frozenset({"abstime", "formattime", "splittime"})
+_VOLATILE_WITH_NO_ARGUMENTS = _VOLATILE_FUNCTIONS | {"abstime", "formattime"}
 
 
 class Expr:
@@ -190,13 +190,12 @@ class _Facts:
             elif node.kind == "call":
                 name = node.label.lower()
                 functions.add(name)
-                volatile |= name in (_VOLATILE_FUNCTIONS if node.operands else _ANY_VOLATILE)
+                volatile |= name in (
+                    _VOLATILE_FUNCTIONS if node.operands else _VOLATILE_WITH_NO_ARGUMENTS
+                )
         self.references = frozenset(references)
         self.functions = frozenset(functions)
         self.volatile = volatile
-
-
-_ANY_VOLATILE = _VOLATILE_FUNCTIONS | _DEFAULT_TO_NOW
 
 
 def as_expr(value: Value | Expr) -> Expr:

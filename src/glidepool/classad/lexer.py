@@ -64,7 +64,7 @@ def read_number(token: str) -> int | float | None:
             return None
         fits = len(digits) < 20 and INT_MIN <= int(token) <= INT_MAX
         return int(token) if fits else 0  # HTCondor reads an integer too large as 0.
-    whole, point, fraction = digits.partition(".")
+    _, point, fraction = digits.partition(".")
     if "_" in token or (point and not fraction[:1].isdigit()):
         return None
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -41,7 +42,7 @@ def parse(text: str, old_escapes: bool = False) -> Expr:
 
 def _parse(text: str, old_escapes: bool) -> Expr:
     parser = Parser(text, old_escapes)
-    expr = parser.next_expression()
+    expr = parser.read(parser.expression)
     parser.expect(END)
     return expr
 
@@ -57,18 +58,15 @@ class Parser:
         self.at = 0
         self.nesting = 0
 
-    def next_expression(self) -> Expr:
+    def read(self, rule: Callable[[], Expr]) -> Expr:
         try:
-            return self.expression()
+            return rule()
         except RecursionError:
             raise ParseError(_TOO_DEEP) from None
 
     def next_record(self) -> Expr:
         self.expect("[")
-        try:
-            return self.record()
-        except RecursionError:
-            raise ParseError(_TOO_DEEP) from None
+        return self.read(self.record)
 
     def expression(self, tighter_than: int = 0) -> Expr:
         self.nesting += 1
@@ -157,7 +155,7 @@ class Parser:
         while not self.accept(closer):
             items.append(self.expression())
             if self.accept(",") or (closer == ")" and self.accept(";")):
-                if closer == "}" and self.tokens[self.at] == closer:
+                if self.tokens[self.at] == closer:
                     self.unexpected("a value")
             else:
                 self.expect(closer)
@@ -229,6 +227,9 @@ class Parser:
 
     def fail(self, message: str) -> NoReturn:
         position = locate(self.text, self.old_escapes, self.at)
+        if "\n" in self.text.strip():
+            line = self.text.count("\n", 0, position) + 1
+            message = f"line {line}: {message}"
         raise ParseError(message, position)
 
 

@@ -77,10 +77,12 @@ class Printer:
             return "{ " + ",".join(map(self.value, value)) + " }"
         if isinstance(value, Mapping):
             return self.record(value, map(self.value, value.values()))
-        if isinstance(value, AbsTime | RelTime):
+        if isinstance(value, RelTime):
+            return f"relTime({self.value(value.seconds)})"
+        if isinstance(value, AbsTime):
             from glidepool.classad.times import format_time
 
-            return f'{"abs" if isinstance(value, AbsTime) else "rel"}Time("{format_time(value)}")'
+            return f'absTime("{format_time(value)}")'
         raise TypeError(f"{value!r} is not a ClassAd value")
 
     def record(self, names: Iterable[str], values: Iterable[str]) -> str:

@@ -1,11 +1,13 @@
 """One expression over many ads that are stored as columns, compiled as one loop."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 from glidepool.classad.compiler import Emitter
+from glidepool.classad.evaluation import Evaluation
 from glidepool.classad.expr import Expr
-from glidepool.classad.values import NO_AD, Scope, Value
+from glidepool.classad.values import NO_AD, Abandoned, Scope, Value
 
 Columns = Mapping[str, Sequence[Value | Expr | None]]
 
@@ -35,10 +37,24 @@ class _RowEmitter(Emitter):
         if scope == "target":
             return "None"
         shared = self.scope.get(key)
+        if isinstance(shared, Expr) and self.same_in_every_row(shared):
+            with suppress(Abandoned, RecursionError):  # Then each row that needs it fails.
+                shared = Evaluation(None).my(key, self.scope, NO_AD)
         if key not in self.columns:
             return self.constant(shared)
         cell = self.cells.setdefault(key, f"c{len(self.cells)}")
         return cell if shared is None else f"{self.constant(shared)} if {cell} is None else {cell}"
+
+    def same_in_every_row(self, expr: Expr) -> bool:
+        pending, seen = [expr], set[str]()
+        while pending:
+            expr = pending.pop()
+            keys = {key for _, key in expr.references} - seen
+            if expr.volatile or not keys.isdisjoint(self.columns):
+                return False
+            seen |= keys
+            pending += [found for found in map(self.scope.get, keys) if isinstance(found, Expr)]
+        return True
 
 
 def select_rows(

@@ -71,7 +71,7 @@ def parse_absolute(text: str) -> AbsTime | None:
     return AbsTime(clock - offset, offset)
 
 
-def parse_relative(text: str) -> RelTime | None:
+def parse_duration(text: str) -> float | None:
     match = re.fullmatch(_REVERSED_DURATION, text[::-1], re.ASCII)
     if not match:
         return None
@@ -79,4 +79,4 @@ def parse_relative(text: str) -> RelTime | None:
         float(field[::-1]) if field.strip(".") else 0 for field in match.groups("")[:4]
     )
     total = days * DAY + hours * 3600 + minutes * 60 + seconds
-    return RelTime(-total if match[5] else total)
+    return float(-total if match[5] else total)

@@ -13,7 +13,7 @@ from glidepool.classad.times import (
     calendar,
     local_time,
     parse_absolute,
-    parse_relative,
+    parse_duration,
     split_duration,
 )
 from glidepool.classad.values import ERROR, AbsTime, Ad, RelTime, Scope, Special, Value
@@ -68,7 +68,8 @@ def absolute_time(value: Value, zone: Value | None = None) -> Value:
 @builtin("relTime")
 def relative_time(value: Value) -> Value:
     if isinstance(value, str):
-        return parse_relative(value) or ERROR
+        seconds = parse_duration(value)  # HTCondor gives a plain real for a string.
+        return ERROR if seconds is None else seconds
     if isinstance(value, AbsTime | RelTime):
         return RelTime(value.seconds)
     return RelTime(value) if type(value) is int or type(value) is float else mismatch(value)
@@ -82,15 +83,15 @@ def _as_moment(value: Value) -> Value:
 def split_time(value: Value) -> Value:
     value = _as_moment(value)
     if isinstance(value, AbsTime):
-        fields = dict(zip(_DATE_FIELDS, calendar(value), strict=False))
-        return Ad({"Type": "AbsoluteTime", **fields, "Offset": value.offset})
+        fields = zip(_DATE_FIELDS, calendar(value), strict=False)
+        return Ad([("Type", "AbsoluteTime"), *fields, ("Offset", value.offset)])
     if not isinstance(value, RelTime):
         return mismatch(value)
     parts: list[float] = [*split_duration(truncate(value.seconds))]
     parts[3] += abs(value.seconds) % 1
     if value.seconds < 0:
         parts[next((index for index, part in enumerate(parts) if part), 3)] *= -1
-    return Ad({"Type": "RelativeTime", **dict(zip(_DURATION_FIELDS, parts, strict=True))})
+    return Ad([("Type", "RelativeTime"), *zip(_DURATION_FIELDS, parts, strict=True)])
 
 
 def format_moment(value: Value, layout: Value = "%c") -> Value:

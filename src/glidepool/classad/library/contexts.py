@@ -1,6 +1,6 @@
 """Functions that take expressions, or that evaluate somewhere else."""
 
-from glidepool.classad.evaluation import STEP, Evaluation, Nested, outermost, place_of
+from glidepool.classad.evaluation import STEP, Context, Evaluation, Nested, PlacedAd, outermost
 from glidepool.classad.expr import BUILT_IN_NAMES, Expr, as_expr
 from glidepool.classad.lexer import ParseError
 from glidepool.classad.library.conversions import source_of, to_string
@@ -10,8 +10,8 @@ from glidepool.classad.operators import mismatch, truth
 from glidepool.classad.parser import parse
 from glidepool.classad.values import ERROR, UNDEFINED, Ad, Scope, Value
 
-# Parsing and compiling a character takes about as long as evaluating this many nodes.
-_COMPILE_COST = 16 * STEP
+# What parsing and compiling one character is charged.
+_COMPILE_COST = 4 * STEP
 
 builtin("debug")(lambda value: value)
 
@@ -45,7 +45,7 @@ def _definition(evaluation: Evaluation, my: Scope, target: Scope, name: Expr) ->
 def unparse_attribute(evaluation: Evaluation, my: Scope, target: Scope, name: Expr) -> Value:
     if name.kind not in ("name", "member"):
         return ERROR
-    holder = my.inner if type(my) is Nested else my
+    holder = my.inner if isinstance(my, Nested) else my
     found = holder.get(name.label[1].lower()) if name.kind == "name" and not name.label[0] else None
     return "" if found is None else evaluation.call(source_of, found)
 
@@ -70,10 +70,10 @@ def unresolved(
         if node.kind == "name" and (reference := node.reference()):
             scope, spelling = reference
             key = spelling.lower()
-            found = None if scope == "target" else evaluation.find(key, my, target)[0]
+            found = target.get(key) if scope == "target" else evaluation.find(key, my, target)[0]
             if found is None and key not in BUILT_IN_NAMES:
                 outside.setdefault(f"{scope}.{key}".lstrip("."), spelling)
-            elif isinstance(found, Expr) and key not in seen:
+            elif isinstance(found, Expr) and scope != "target" and key not in seen:
                 seen.add(key)
                 pending.append(found)
     names = [outside[key] for key in sorted(outside)]
@@ -83,6 +83,13 @@ def unresolved(
     return matches_member(wanted, names, "i") if isinstance(wanted, str) else ERROR
 
 
+def _inside(ad: Ad, holder: Scope, other: Scope) -> tuple[Scope, Scope]:
+    if isinstance(ad, PlacedAd):
+        scope = ad.scope
+        return Context(scope.inner, scope.outer) if isinstance(scope, Nested) else scope, ad.target
+    return Context(ad, holder), other
+
+
 @builtin("evalInEachContext", lazy=True)
 def in_each(evaluation: Evaluation, my: Scope, target: Scope, expr: Expr, ads: Expr) -> Value:
     """The value of `expr` inside each ad of a list. A bare name stands for its expression."""
@@ -90,14 +97,15 @@ def in_each(evaluation: Evaluation, my: Scope, target: Scope, expr: Expr, ads: E
     if not isinstance(contexts, list):
         return mismatch(contexts)
     expr = _definition(evaluation, my, target, expr) or expr
-    results = []
-    for context in contexts:
-        if isinstance(context, Ad):
-            scope, other = place_of(context)
-            other = outermost(my) if outermost(scope) is target else target
-            results.append(evaluation.run(expr, scope, other))
-        else:
-            results.append(mismatch(context))
+    sides = outermost(my), target
+    # An ad that was stored as a value does not know its side, so take the list's.
+    scope, name = ads.reference() or ("my", "")
+    if scope == "target" or (not scope and my.get(name.lower()) is None):
+        sides = sides[::-1]
+    results = [
+        evaluation.run(expr, *_inside(ad, *sides)) if isinstance(ad, Ad) else mismatch(ad)
+        for ad in contexts
+    ]
     values: Value = evaluation.weigh(results)
     return values
 

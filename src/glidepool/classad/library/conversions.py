@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 from glidepool.classad.library.registry import builtin
 from glidepool.classad.operators import mismatch
@@ -34,6 +35,10 @@ class _LibraryPrinter(Printer):
 
     def real(self, number: float) -> str:
         return f"{number:.15E}" if number else f"{number:.1f}"
+
+    def record(self, names: Iterable[str], values: Iterable[str]) -> str:
+        pairs = sorted(zip(names, values, strict=True), key=lambda p: (len(p[0]), p[0].lower()))
+        return super().record([name for name, _ in pairs], [value for _, value in pairs])
 
     def operator(self, symbol: str) -> str:
         return {"=?=": "is", "=!=": "isnt"}.get(symbol, symbol)

@@ -59,7 +59,9 @@ def _total(numbers: list[Any]) -> Value:
 def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Value]:
     def apply(numbers: list[Any]) -> Value:
         chosen: int | float = pick(numbers)
-        return float(chosen) if float in map(type, numbers) else chosen
+        if len(numbers) == 1:
+            return chosen
+        return float(chosen) if float in map(type, numbers) else int(chosen)
 
     return apply
 

@@ -91,6 +91,8 @@ def _substitute(pattern: str, text: bytes, template: bytes, options: str) -> Val
     references = list(zip(map(int, rest[::2]), rest[1::2], strict=True))
     output, position, work = bytearray(), 0, 0
     for match in _occurrences(compiled, text, "g" in options):
+        if "g" in options and match.start() == len(text):
+            return ERROR  # HTCondor fails when it steps past an empty match at the very end.
         groups = [match[0], *match.groups()]
         while groups[-1] is None:
             groups.pop()
@@ -111,7 +113,7 @@ def _substitute(pattern: str, text: bytes, template: bytes, options: str) -> Val
 def _occurrences(compiled: Any, text: bytes, every: bool) -> Iterator[Any]:
     position = 0
     for _ in range(min(_MAX_REPLACEMENTS, _MAX_SCANNED // (len(text) + 1))):
-        match = compiled.search(text, position) if position <= len(text) else None
+        match = compiled.search(text, position)
         if match:
             yield match
         if not (match and every):

@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Callable
-from os.path import commonprefix
 
 from glidepool.classad.evaluation import MAX_WORK
 from glidepool.classad.library.conversions import to_string
@@ -11,6 +10,7 @@ from glidepool.classad.library.registry import builtin
 from glidepool.classad.operators import fold
 from glidepool.classad.values import (
     ERROR,
+    INT_MAX,
     UNDEFINED,
     Abandoned,
     Special,
@@ -64,7 +64,7 @@ builtin("toLower")(_recasing(bytes.lower))
 
 
 @builtin("substr")
-def substring(text: Value, offset: Value, length: Value = MAX_WORK) -> Value:
+def substring(text: Value, offset: Value, length: Value = INT_MAX) -> Value:
     if UNDEFINED in (text, offset, length):
         return UNDEFINED
     if type(text) is not str or type(offset) is not int or type(length) is not int:
@@ -89,11 +89,10 @@ def _sign(left: bytes, right: bytes) -> int:
 def compare_versions(left: str, right: str) -> int:
     """Below, at or above zero. Runs of digits compare as numbers, and "01" comes before "1"."""
     a, b = to_bytes(left) + b"\0", to_bytes(right) + b"\0"
-    shared = commonprefix([a, b])
-    at = len(shared)
-    if at in (len(a), len(b)):
+    at = next((index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), None)
+    if at is None:
         return _sign(a, b)
-    start = len(shared.rstrip(_DIGITS))
+    start = len(a[:at].rstrip(_DIGITS))
     runs = [text[start : len(text) - len(text[start:].lstrip(_DIGITS))] for text in (a, b)]
     if all(runs):
         zeros = [len(run) - 1 - len(run[:-1].lstrip(b"0")) for run in runs]
@@ -101,7 +100,7 @@ def compare_versions(left: str, right: str) -> int:
             return zeros[1] - zeros[0]
         if not zeros[0] and len(runs[0]) != len(runs[1]):
             return len(runs[0]) - len(runs[1])
-    return a[at] - b[at]
+    return (a[at] ^ 0x80) - (b[at] ^ 0x80)  # As signed characters.
 
 
 def _declare_version_test(name: str, holds: Callable[[int, int], bool]) -> None:
