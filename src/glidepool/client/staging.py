@@ -37,7 +37,7 @@ def create_user_logs(specs: list[ClusterSpec]) -> None:
     ads = (ad for spec in specs for ad in _distinct_ads(spec, ("iwd", "userlog")))
     for path in filter(_is_fixed, dict.fromkeys(transfer.user_path(ad, "userlog") for ad in ads)):
         try:
-            os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666))
+            os.close(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666))
         except OSError as error:
             fix = "Create its directory" if isinstance(error, FileNotFoundError) else "Mend that"
             raise GlidepoolError(

@@ -172,7 +172,7 @@ def _address(host: str) -> str:
 
 
 def _line(text: str, indent: str = "\t") -> str:
-    """Someone's text on a line of its own. Kept to one line and indented, it cannot end an event."""
+    """Someone's text, kept to one indented line so that it cannot end or begin an event."""
     flat = _flat(text).strip()
     return f"\n{indent}{flat}" if flat else ""
 

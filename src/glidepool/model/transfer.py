@@ -11,6 +11,8 @@ from glidepool.classad import Scope, lookup
 STDOUT, STDERR = "_condor_stdout", "_condor_stderr"
 STREAM_ATTRIBUTES = {STDOUT: "out", STDERR: "err"}
 
+_NO_FILE = ("", "/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
+"""A job has no terminal, and whoever opened the last three would get its own streams."""
 _LISTS = ("transferinput", "transferoutput", "transferoutputremaps", "outputdirectory")
 INPUT_KEYS = (
     *("iwd", "cmd", "in", "transferinput"),
@@ -38,7 +40,7 @@ def is_url(path: str) -> bool:
 def user_path(ad: Scope, key: str) -> str:
     """The file that an attribute such as `out` names; empty for none."""
     name = text(ad, key)
-    return "" if name in ("", "/dev/null") else normpath(join(text(ad, "iwd"), name))
+    return "" if name in _NO_FILE else normpath(join(text(ad, "iwd"), name))
 
 
 def runs_in_place(ad: Scope, filesystem_domain: object) -> bool:

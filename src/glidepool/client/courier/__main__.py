@@ -52,7 +52,7 @@ class Courier:
         self,
         duty: str,
         report: object,
-        batch_type: type,
+        batch_type: type[object],
         work: Callable[[Connection, Any], object],
         busy: AbstractContextManager[object],
     ) -> None:
