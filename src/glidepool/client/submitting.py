@@ -117,9 +117,9 @@ def _submit_once(
 
 def _accept(submission: Submission) -> list[str]:
     """Return the warnings, or refuse jobs that would not do what their author meant."""
-    if fatal := [entry.message for entry in submission.unsupported if entry.fatal]:
+    if fatal := [str(entry) for entry in submission.unsupported if entry.changes_result]:
         raise GlidepoolError("\n".join(fatal))
-    return [*submission.warnings, *(entry.message for entry in submission.unsupported)]
+    return [*submission.warnings, *map(str, submission.unsupported)]
 
 
 def _checked_and_steady(read: Reader) -> Reader:
@@ -129,13 +129,14 @@ def _checked_and_steady(read: Reader) -> Reader:
     counts = [spec["count"] for spec in trial.clusters]
 
     def read_again(context: Context) -> Submission:
-        submission = read(context)
-        if [spec["count"] for spec in submission.clusters] != counts:
-            raise GlidepoolError(
-                "Nothing was queued: the jobs were read before and after starting the pool, and "
-                "differed, as they do when they come from a pipe. The pool is up: submit again."
-            )
-        return submission
+        with suppress(ValueError):  # A reader's complaint about a text that it has just accepted.
+            submission = read(context)
+            if [spec["count"] for spec in submission.clusters] == counts:
+                return submission
+        raise GlidepoolError(
+            "Nothing was queued: the jobs were read before and after starting the pool, and "
+            "differed, as they do when they come from a pipe. The pool is up: submit again."
+        )
 
     return read_again
 
