@@ -108,18 +108,19 @@ class Destinations:
     def __init__(self, ad: Scope) -> None:
         self._ad = ad
         self._iwd = text(ad, "iwd")
-        self._declared = declared_outputs(ad)
+        declared = declared_outputs(ad)
+        self._declared = None if declared is None else {normpath(item): item for item in declared}
         self._preserve = lookup(ad, "preserverelativepaths") is True
         self._remaps = _remaps(text(ad, "transferoutputremaps"))
 
-    def of(self, name: str) -> str | None:
+    def of(self, name: str, directory: bool = False) -> str | None:
         """The path for a name relative to scratch; None if the job may not send such a file."""
         if name in STREAM_ATTRIBUTES:
             return user_path(self._ad, STREAM_ATTRIBUTES[name]) or None
         arrives = self._arrival(name)
         if not arrives:
             return None
-        target = self._remapped(name) or self._remapped(arrives)
+        target = self._remapped(arrives, directory) or self._remapped(name, directory)
         return normpath(join(self._iwd, target or join(text(self._ad, "outputdirectory"), arrives)))
 
     def _arrival(self, name: str) -> str | None:
@@ -127,22 +128,25 @@ class Destinations:
             return None
         if self._declared is None:
             return None if "/" in name or name in (".", "..") else name
-        for item in self._declared:
-            root = normpath(item)
-            prefix = "" if root == "." else f"{root}/"
-            if name == root:
-                return _arrives_as(item, self._preserve)
-            inner = name.removeprefix(prefix)
-            if name.startswith(prefix) and not isabs(inner) and inner.split("/")[0] != "..":
-                return join(_arrives_as(item, self._preserve), inner)
+        parts = name.split("/")
+        for depth in range(len(parts), -1, -1):
+            root, inner = "/".join(parts[:depth]) if depth else ".", parts[depth:]
+            if (item := self._declared.get(root)) and not {"", ".."}.intersection(inner):
+                return join(_arrives_as(item, self._preserve), *inner)
         return None
 
-    def _remapped(self, name: str) -> str | None:
-        """A remap of a directory carries everything in it along."""
-        if target := self._remaps.get(name):
-            return join(target, basename(name)) if target.endswith("/") else target
-        parent = dirname(name)
-        moved = self._remapped(parent) if self._remaps and parent.strip("/") else None
+    def _remapped(self, name: str, directory: bool, used: tuple[str, ...] = ()) -> str | None:
+        """A remap of a directory carries its contents along. Remaps chain, each at most once."""
+        if not self._remaps or not name.strip("/"):
+            return None
+        if name not in used and (target := self._remaps.get(name)):
+            if target.endswith("/") and not directory:
+                target += basename(name)
+            target = normpath(target)
+            if target in used:
+                return None
+            return self._remapped(target, directory, (*used, name)) or target
+        moved = self._remapped(dirname(name), True, used)
         return moved and join(moved, basename(name))
 
 
