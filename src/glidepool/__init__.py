@@ -1,3 +1,17 @@
 """One job queue across all the clusters a research group can use."""
 
 __version__ = "0.1.0"
+__all__ = ["GlidepoolError", "Pool", "UnknownJob", "WaitTimeout"]
+
+# Every command imports this package, so it imports nothing, not even `typing`, until asked.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from glidepool.client.pool import GlidepoolError, Pool, UnknownJob, WaitTimeout
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from glidepool.client import pool
+
+        return getattr(pool, name)

@@ -1,0 +1,3 @@
+from glidepool.cli.main import main
+
+raise SystemExit(main())

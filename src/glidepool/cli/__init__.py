@@ -1,0 +1,1 @@
+"""The `glidepool` and `condor_*` commands: two thin faces on `glidepool.client`."""

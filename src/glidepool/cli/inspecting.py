@@ -1,0 +1,99 @@
+"""`why`, `events` and `logs`."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from typing import TextIO
+
+from glidepool.cli.options import add_constraint, add_ids, add_json, job_id, positive
+from glidepool.cli.terminal import print_json, printable, say, warn
+from glidepool.cli.wording import count, moment
+from glidepool.client.pool import Pool
+from glidepool.client.results import Output
+from glidepool.model.api import Explanation, Phase
+
+STDERR_LINES = 10
+_TROUBLE: list[Phase] = ["idle", "held", "failed"]
+
+
+def why_arguments(parser: ArgumentParser) -> None:
+    add_ids(parser)
+    add_constraint(parser)
+    add_json(parser)
+    parser.epilog = "With no ID, it explains the recent jobs that are idle, held or failed."
+
+
+def why(pool: Pool, args: Namespace) -> int:
+    found = pool.why(*args.ids, constraint=args.constraint, phases=None if args.ids else _TROUBLE)
+    if args.json:
+        print_json(found)
+    else:
+        say("\n\n".join(map(describe, found)) or "No such job is idle, held or failed.")
+    return 0
+
+
+def describe(explanation: Explanation, with_stderr: bool = True) -> str:
+    job, phase, similar = explanation["job"], explanation["phase"], explanation["similar"]
+    subject = f"Job {job} and {similar:,} more like it" if similar else f"Job {job}"
+    verbs = {"succeeded": "", "failed": "", "removed": "were " if similar else "was "}
+    lines = [f"{subject} {verbs.get(phase, 'are ' if similar else 'is ')}{phase}."]
+    for reason in explanation["reasons"]:
+        lines += [f"  {line}" for line in reason["message"].split("\n")]
+    if with_stderr and (tail := explanation["stderr"].rstrip()):
+        lines.append("  The end of its stderr:")
+        last = tail.replace("\r\n", "\n").split("\n")[-STDERR_LINES:]
+        lines += [f"  | {line}" for line in last]
+    return "\n".join(lines)
+
+
+def events_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", type=job_id, help="a cluster (12) or a job (12.3)")
+    add_json(parser)
+
+
+def events(pool: Pool, args: Namespace) -> int:
+    if args.json:
+        print_json(pool.events(args.id))
+        return 0
+    for event in pool.events(args.id):
+        print(printable(f"{moment(event['at'])}  {event['jobs']:8}  {event['message']}"))
+    return 0
+
+
+def logs_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", type=job_id, help="a job (12.3), or a cluster of one")
+    parser.add_argument(
+        "-f", "--follow", action="store_true", help="go on until the job is finished or held"
+    )
+    parser.add_argument("--stderr", action="store_true", help="print stderr, not stdout")
+    parser.add_argument(
+        "--attempt", metavar="N", type=positive, help="counted from 1 (default: the latest)"
+    )
+
+
+def logs(pool: Pool, args: Namespace) -> int:
+    pieces = pool.stream(args.id, stderr=args.stderr, attempt=args.attempt, follow=args.follow)
+    if not copy_output(pieces, sys.stdout, raw=True) and not next(pool.jobs(args.id)).attempts:
+        warn(f"Job {args.id} has not started. See `glidepool why {args.id}`.")
+    return 0
+
+
+def copy_output(pieces: Iterable[Output], to: TextIO, raw: bool) -> bool:
+    """Returns whether there was any. Gaps and new attempts are announced on stderr."""
+    from codecs import getincrementaldecoder
+
+    decoder, attempt = getincrementaldecoder("utf-8")("backslashreplace"), 0
+    for piece in pieces:
+        if attempt and piece.attempt != attempt:
+            warn(f"[attempt {piece.attempt}]")
+        if piece.skipped:
+            warn(f"[{count(piece.skipped, 'byte')} not kept; an output file would keep them all]")
+        attempt = piece.attempt
+        if raw:
+            to.buffer.write(piece.data)
+        else:
+            to.write(printable(decoder.decode(piece.data).replace("\r\n", "\n"), keep="\n\t"))
+        to.flush()
+    return bool(attempt)

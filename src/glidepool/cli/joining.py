@@ -1,0 +1,70 @@
+"""`pilot`: offer this host to a pool, or write the ticket that lets another host do so."""
+
+from __future__ import annotations
+
+import json
+import os
+from argparse import ArgumentParser, Namespace
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from glidepool.cli.terminal import say, warn
+from glidepool.client.errors import GlidepoolError
+from glidepool.client.pool import Pool
+from glidepool.model.home import Home
+from glidepool.pilot.main import PilotError, add_arguments, read_ticket, run
+
+
+def pilot_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--write-ticket", metavar="FILE", help="only write a ticket, for a pilot on another host"
+    )
+    add_arguments(parser)
+    parser.epilog = """With no ticket, it joins the pool that runs on this host. To add another:
+  glidepool pilot --write-ticket node.ticket      # where the pool runs
+  scp -p node.ticket node:
+  ssh node glidepool pilot --ticket node.ticket"""
+
+
+def pilot(pool: Pool, args: Namespace) -> int:
+    if args.write_ticket is not None:
+        if args.ticket is not None:
+            args.usage_error("give --ticket or --write-ticket, not both")
+        _write_ticket(pool, args.write_ticket)
+        return 0
+    try:
+        ticket = pool.ticket() if args.ticket is None else read_ticket(args.ticket)
+    except PilotError as error:
+        raise GlidepoolError(str(error)) from None
+    if args.ticket is None:
+        args.filesystem_domain = args.filesystem_domain or pool.info()["host"]
+    pool.close()
+    return run(args, ticket)
+
+
+def _write_ticket(pool: Pool, path: str) -> None:
+    ticket = pool.ticket()
+    # Only a new file is sure to be private: someone may hold an old one open.
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise GlidepoolError(f"{path} already exists. Remove it, or name a new file.") from None
+    with open(descriptor, "w") as file:
+        json.dump(ticket, file)
+    say(
+        f"Wrote {path}, which lets one pilot join {ticket['url']}. Keep it private.\n"
+        f"Copy it to the other host, and there: glidepool pilot --ticket {os.path.basename(path)}"
+    )
+    if _is_loopback(urlsplit(ticket["url"]).hostname or ""):
+        warn(
+            "Warning: the pool listens on loopback, where no other host can reach it. Set "
+            f'listen = "0.0.0.0:9618" under [pool] in {Home(pool.home).settings}, restart the '
+            "pool with `glidepool down` and `glidepool up`, and write a new ticket."
+        )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,132 @@
+"""`q` and `history`."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from typing import Any
+
+from glidepool.cli.options import add_constraint, add_ids, add_json, positive
+from glidepool.cli.terminal import print_json, print_table, say, terminal_width
+from glidepool.cli.wording import command_line, count, duration, moment, tally
+from glidepool.client.pool import Pool
+from glidepool.client.results import PHASES, Job, Overview
+from glidepool.model.api import ClusterSummary, Phase
+
+FEW_JOBS = 20
+"""Up to this many get a row each from `q`, and from `history` on a terminal."""
+_FAILURE_KINDS = 3
+_TROUBLE: tuple[Phase, ...] = ("held", "failed")
+
+
+def q_arguments(parser: ArgumentParser) -> None:
+    _listing_arguments(parser)
+    parser.add_argument("--jobs", action="store_true", help="a row for each job, however many")
+
+
+def history_arguments(parser: ArgumentParser) -> None:
+    _listing_arguments(parser)
+    parser.add_argument(
+        "--limit",
+        metavar="N",
+        type=positive,
+        help=f"at most this many (default: {FEW_JOBS} on a terminal, else all)",
+    )
+
+
+def _listing_arguments(parser: ArgumentParser) -> None:
+    add_ids(parser)
+    add_constraint(parser)
+    parser.add_argument(
+        "--state", action="append", choices=PHASES, metavar="STATE", help=" or ".join(PHASES)
+    )
+    add_json(parser)
+
+
+def q(pool: Pool, args: Namespace) -> int:
+    chosen: dict[str, Any] = {"constraint": args.constraint, "phases": args.state}
+    if args.json:
+        print_json(map(_as_json, pool.jobs(*args.ids, **chosen)))
+        return 0
+    overview = pool.summary(*args.ids, **chosen)
+    if not overview.total:
+        say("No jobs match." if any(chosen.values()) else "No jobs yet.")
+        return 0
+    if args.ids or args.jobs or overview.total <= FEW_JOBS:
+        _print_jobs(pool.jobs(*args.ids, **chosen))
+    else:
+        _print_clusters(overview.clusters)
+    say(f"\n{count(overview.total)}: {tally(overview.phases)}.")
+    _point_at_trouble(overview)
+    return 0
+
+
+def history(pool: Pool, args: Namespace) -> int:
+    screenful = bool(terminal_width()) and not (args.limit or args.json or args.ids)
+    limit = FEW_JOBS + 1 if screenful else args.limit
+    jobs = pool.history(*args.ids, constraint=args.constraint, phases=args.state, limit=limit)
+    if args.json:
+        print_json(map(_as_json, jobs))
+    elif not (found := list(jobs)):
+        say("No finished jobs match." if args.constraint or args.state else "No finished jobs.")
+    elif screenful and len(found) > FEW_JOBS:
+        _print_jobs(found[:FEW_JOBS], when="finished")
+        say(f"\nThese are the newest {FEW_JOBS}. For more, add --limit N.")
+    else:
+        _print_jobs(found, when="finished")
+    return 0
+
+
+def _as_json(job: Job) -> dict[str, object]:
+    return {"id": job.id, **{k: v for k, v in job._asdict().items() if k != "attributes"}}
+
+
+def _print_jobs(jobs: Iterable[Job], when: str = "submitted") -> None:
+    rows = (
+        (
+            job.id,
+            job.phase,
+            _exit(job),
+            moment(getattr(job, when)),
+            duration(job.run_seconds) if job.started else "",
+            command_line(job.command),
+        )
+        for job in jobs
+    )
+    print_table(("ID", "STATE", ">EXIT", when.upper(), ">RUNTIME", "COMMAND"), rows)
+
+
+def _exit(job: Job) -> str:
+    if job.exit_signal is not None:
+        return f"signal {job.exit_signal}"
+    return "" if job.exit_code is None else str(job.exit_code)
+
+
+def _print_clusters(clusters: list[ClusterSummary]) -> None:
+    phases = PHASES[::-1]
+    rows = (
+        (
+            cluster["id"],
+            cluster["batch_name"] or os.path.basename(cluster["command"]),
+            moment(cluster["submitted"]),
+            f"{cluster['total']:,}",
+            *(f"{n:,}" if (n := cluster["phases"].get(phase)) else "" for phase in phases),
+            _failures(cluster["failures"]),
+        )
+        for cluster in clusters
+    )
+    counts = (f">{phase.upper()}" for phase in phases)
+    print_table(("ID", "NAME", "SUBMITTED", ">JOBS", *counts, "FAILURES"), rows)
+
+
+def _failures(failures: dict[str, int]) -> str:
+    commonest = sorted(failures.items(), key=lambda item: -item[1])
+    parts = [f"{ending} ({number:,})" for ending, number in commonest[:_FAILURE_KINDS]]
+    return ", ".join(parts + ["..."] * (len(commonest) > _FAILURE_KINDS))
+
+
+def _point_at_trouble(overview: Overview) -> None:
+    for phase in _TROUBLE:
+        if clusters := [each["id"] for each in overview.clusters if each["phases"].get(phase)]:
+            say(f"For the cause of the {phase} ones: glidepool why {max(clusters)}")

@@ -1,0 +1,78 @@
+"""`status` and `drain`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from glidepool.cli.options import add_json
+from glidepool.cli.terminal import print_json, print_table, say
+from glidepool.cli.wording import count, size
+from glidepool.client.pool import Pool
+from glidepool.client.results import Pilot
+
+HOW_TO_GET_SLOTS = (
+    "To run jobs on this host: glidepool up --slots N\n"
+    "To add another host: glidepool pilot --write-ticket FILE"
+)
+_MEBIBYTES = {"Memory": 1, "Disk": 1 / 1024}
+_JOBS_SHOWN = 4
+
+
+def status_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
+
+
+def status(pool: Pool, args: Namespace) -> int:
+    pilots = pool.pilots()
+    if args.json:
+        print_json(pilot._asdict() for pilot in pilots)
+    elif pilots:
+        _print_pilots(pilots)
+    else:
+        say(f"No pilots, so no job can run.\n{HOW_TO_GET_SLOTS}")
+    return 0
+
+
+def _print_pilots(pilots: list[Pilot]) -> None:
+    resources = list(dict.fromkeys(name for pilot in pilots for name in pilot.total))
+    rows = (
+        (
+            pilot.name,
+            pilot.state,
+            *(_free_of_total(pilot, name) for name in resources),
+            " ".join(pilot.jobs[:_JOBS_SHOWN])
+            + (f" +{more:,}" if (more := len(pilot.jobs[_JOBS_SHOWN:])) else ""),
+        )
+        for pilot in pilots
+    )
+    print_table(("PILOT", "STATE", *(f">FREE {name.upper()}" for name in resources), "JOBS"), rows)
+    cpus = sum(pilot.total["Cpus"] for pilot in pilots)
+    busy = cpus - sum(pilot.free["Cpus"] for pilot in pilots)
+    running = count(sum(len(pilot.jobs) for pilot in pilots))
+    say(f"\n{count(len(pilots), 'pilot')} running {running} on {busy:,} of {count(cpus, 'core')}.")
+
+
+def _free_of_total(pilot: Pilot, resource: str) -> str:
+    if not pilot.total.get(resource):
+        return ""
+    amounts = pilot.free[resource], pilot.total[resource]
+    scale = _MEBIBYTES.get(resource)
+    return " of ".join(size(amount * scale) if scale else f"{amount:,}" for amount in amounts)
+
+
+def drain_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("names", metavar="NAME", nargs="+", help="a pilot, slot or machine")
+    manner = parser.add_mutually_exclusive_group()
+    manner.add_argument("--cancel", action="store_true", help="let them take jobs again")
+    manner.add_argument("--now", action="store_true", help="evict their jobs, to run elsewhere")
+
+
+def drain(pool: Pool, args: Namespace) -> int:
+    for name in pool.drain(*args.names, cancel=args.cancel, now=args.now):
+        if args.cancel:
+            say(f"{name} takes jobs again.")
+        elif args.now:
+            say(f"{name} is leaving; its jobs go back to the queue.")
+        else:
+            say(f"{name} takes no more jobs, and leaves when its last one ends.")
+    return 0

@@ -1,0 +1,120 @@
+"""The `glidepool` command: find the subcommand, run it, and turn failures into messages.
+
+Start-up is most of what a command costs, so only the chosen one is imported. A command NAME is two
+functions in its module: `NAME_arguments(parser)`, and `NAME(pool, args)`, which returns the status.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from importlib import import_module
+
+from glidepool import __version__
+from glidepool.cli.terminal import say, terminal_width, warn
+from glidepool.client.errors import GlidepoolError
+from glidepool.client.pool import Pool
+
+SECTIONS = {
+    "Run jobs": {
+        "submit": ("submitting", "queue the jobs of an HTCondor submit file"),
+        "run": ("submitting", "queue a command"),
+        "wait": ("waiting", "wait until jobs are finished or held"),
+    },
+    "Look at jobs": {
+        "q": ("listing", "show unfinished jobs and recent results"),
+        "history": ("listing", "show finished jobs, newest first"),
+        "why": ("inspecting", "explain why jobs are waiting, are held or failed"),
+        "logs": ("inspecting", "print a job's stdout or stderr"),
+        "events": ("inspecting", "show everything that happened to a job"),
+    },
+    "Change jobs": {
+        "hold": ("acting", "stop jobs, and keep them from running"),
+        "release": ("acting", "let held jobs run again"),
+        "rm": ("acting", "remove jobs, killing those that run"),
+        "edit": ("acting", "change the requests or attributes of jobs"),
+        "retry": ("acting", "run failed jobs again"),
+    },
+    "Machines": {
+        "status": ("machines", "show the pilots, and what they have free"),
+        "pilot": ("joining", "run jobs on this host"),
+        "drain": ("machines", "let pilots finish their jobs and leave"),
+    },
+    "The pool": {
+        "up": ("serving", "start the pool"),
+        "down": ("serving", "stop the pool; its queue is kept"),
+        "shims": ("serving", "write the condor_* commands into a directory"),
+    },
+}
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(argv: list[str] | None = None) -> int:
+    try:
+        try:
+            return _dispatch(sys.argv[1:] if argv is None else argv)
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except GlidepoolError as error:
+        warn(str(error))
+    except OSError as error:
+        # Python would try the unwritten output again on its way out, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        warn(f"{error.filename or 'glidepool'}: {error.strerror or error}.")
+    return 1
+
+
+def _dispatch(argv: list[str]) -> int:
+    name, *rest = argv or ["--help"]
+    if name == "help" and rest:
+        name, rest = rest[0], ["--help"]
+    if name in ("-h", "--help", "help"):
+        say(_overview(), sys.stdout if argv else sys.stderr)
+        return 0 if argv else 2
+    if name == "--version":
+        say(f"glidepool {__version__}")
+        return 0
+    if name not in COMMANDS:
+        warn(f"glidepool has no command {name!r}. {_suggestion(name)}")
+        return 2
+    module_name, summary = COMMANDS[name]
+    module = import_module(f"glidepool.cli.{module_name}")
+    parser = ArgumentParser(
+        prog=f"glidepool {name}",
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        allow_abbrev=False,
+        # Left to find the width itself, argparse imports shutil and three compressors.
+        formatter_class=lambda prog: RawDescriptionHelpFormatter(
+            prog, max_help_position=30, width=min(terminal_width() or 80, 100)
+        ),
+    )
+    parser.set_defaults(usage_error=parser.error)
+    getattr(module, f"{name}_arguments")(parser)
+    # Options may stand anywhere, except that `run` leaves those after its command alone.
+    args = parser.parse_args(rest) if name == "run" else parser.parse_intermixed_args(rest)
+    with Pool(notify=warn) as pool:
+        status: int = getattr(module, name)(pool, args)
+    return status
+
+
+def _overview() -> str:
+    lines = ["usage: glidepool COMMAND [options]"]
+    for title, section in SECTIONS.items():
+        lines += ["", f"{title}:", *(f"  {name:9}{entry[1]}" for name, entry in section.items())]
+    return "\n".join([*lines, "", "See `glidepool COMMAND --help`, and `glidepool --version`."])
+
+
+def _suggestion(name: str) -> str:
+    from difflib import get_close_matches
+
+    synonyms = {"queue": "q", "ls": "q", "remove": "rm", "cancel": "rm", "kill": "rm"}
+    synonyms |= {"start": "up", "stop": "down", "version": "--version"}
+    for match in get_close_matches(name, [*COMMANDS, *synonyms], n=1):
+        return f"Did you mean `glidepool {synonyms.get(match, match)}`?"
+    return "See `glidepool --help`."

@@ -1,0 +1,55 @@
+"""Options and argument types that several commands share."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError
+
+from glidepool.client.selecting import is_job_id
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def add_ids(parser: ArgumentParser, nargs: str = "*") -> None:
+    parser.add_argument(
+        "ids", metavar="ID", nargs=nargs, type=job_id, help="a cluster (12) or a job (12.3)"
+    )
+
+
+def add_constraint(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--constraint", metavar="EXPR", help="only the jobs for which this ClassAd expression holds"
+    )
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def job_id(text: str) -> str:
+    if not is_job_id(text):
+        raise ArgumentTypeError(f"{text!r} is not a cluster, such as 12, or a job, such as 12.3")
+    return text
+
+
+def natural(text: str, least: int = 0) -> int:
+    if not (text.isdecimal() and len(text) < 10 and int(text) >= least):
+        raise ArgumentTypeError(f"{text!r} is not a whole number from {least} to 999999999")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    return natural(text, least=1)
+
+
+def seconds(text: str) -> float:
+    number, unit = (text[:-1], text[-1]) if text[-1:] in _SECONDS else (text, "s")
+    if not number.replace(".", "", 1).isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a time, such as 90, 90s, 15m, 2h or 1d")
+    return float(number) * _SECONDS[unit]
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (equals and name.strip()):
+        raise ArgumentTypeError(f"{text!r} is not of the form name=value")
+    return name.strip(), value.strip()

@@ -1,0 +1,70 @@
+"""`up`, `down` and `shims`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from shlex import quote
+
+from glidepool.cli.machines import HOW_TO_GET_SLOTS
+from glidepool.cli.options import natural
+from glidepool.cli.terminal import say
+from glidepool.cli.wording import count
+from glidepool.client.errors import Unreachable
+from glidepool.client.pool import Pool
+
+
+def up_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--slots", metavar="N", type=natural, help="cores to run jobs on here; it is remembered"
+    )
+    parser.add_argument(
+        "--foreground", action="store_true", help="be the server, for systemd or a container"
+    )
+
+
+def up(pool: Pool, args: Namespace) -> int:
+    if args.foreground:
+        slots = [] if args.slots is None else ["--slots", str(args.slots)]
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "glidepool.server", *slots])
+    started = pool.up(args.slots)
+    info = pool.info()
+    here = f", with {count(n, 'slot')} on this host" if (n := info["local_slots"]) else ""
+    say(f"{'Started the pool' if started else 'The pool is running'} in {pool.home}{here}.")
+    if info["local_slots"] is None and not info["pilots"]:
+        say(f"It has no slots yet, so jobs will wait.\n{HOW_TO_GET_SLOTS}")
+    return 0
+
+
+def down_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Jobs running on this host are stopped, and start again after `glidepool up`."
+
+
+def down(pool: Pool, args: Namespace) -> int:
+    unfinished = 0
+    with suppress(Unreachable):
+        unfinished = pool.summary(phases=["idle", "running", "held"]).total
+    if not pool.down():
+        say(f"No pool is running in {pool.home}.")
+    elif unfinished:
+        say(f"Stopped the pool. It keeps {count(unfinished, 'unfinished job')} for `glidepool up`.")
+    else:
+        say("Stopped the pool.")
+    return 0
+
+
+def shims_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("directory", metavar="DIR", help="made if it does not exist")
+
+
+def shims(pool: Pool, args: Namespace) -> int:
+    from glidepool.cli.condor.install import write_shims
+
+    directory = os.path.abspath(args.directory)
+    names = map(os.path.basename, write_shims(directory))
+    say(f"Wrote into {directory}: {', '.join(names)}.")
+    if directory not in os.get_exec_path():
+        say(f'To use them: export PATH={quote(directory)}:"$PATH"')
+    return 0

@@ -1,0 +1,51 @@
+"""Numbers, times and sizes as people read them."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+
+from glidepool.model.api import Phase
+
+
+def count(number: int, noun: str = "job") -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def tally(phases: Mapping[Phase, int]) -> str:
+    return ", ".join(f"{number:,} {phase}" for phase, number in phases.items())
+
+
+def command_line(command: list[str]) -> str:
+    from shlex import join
+
+    return join([os.path.basename(command[0]), *command[1:]])
+
+
+def duration(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    if days:
+        return f"{days}d{hour:02}h"
+    if hours:
+        return f"{hour}h{minute:02}m"
+    return f"{minute}m{second:02}s" if minute else f"{second}s"
+
+
+def moment(at: float | None) -> str:
+    """The time of day if it is today's, else the date too."""
+    if not at:
+        return ""
+    local = time.localtime(at)
+    return time.strftime("%H:%M:%S" if local[:3] == time.localtime()[:3] else "%b %d %H:%M", local)
+
+
+def size(mebibytes: float) -> str:
+    """In the submit language's units, where a GB is 1,024 MB."""
+    amount, unit = mebibytes, "MB"
+    for larger in ("GB", "TB"):
+        if amount >= 1024:
+            amount, unit = amount / 1024, larger
+    return f"{amount:,.1f}".removesuffix(".0") + f" {unit}"

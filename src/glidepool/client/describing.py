@@ -1,0 +1,154 @@
+"""From what a caller hands to `Pool.submit`, `run` or `edit`, to the submit language."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+from glidepool.client.errors import GlidepoolError
+from glidepool.client.submitting import Context, Reader, dry_run
+from glidepool.formats.macros import Invalid
+from glidepool.formats.macros.source import read_file
+from glidepool.formats.submit import Submission, SubmitError, describe_jobs, read_submit
+from glidepool.formats.submit.rules.simple import HONOURED
+from glidepool.formats.submit.submission import Options
+from glidepool.model.arguments import arguments_command, environment_command
+
+_EDITABLE = {
+    *(command for commands in HONOURED.values() for command in commands),
+    *("arguments", "concurrency_limits", "on_exit_hold", "on_exit_remove", "expire_unmatched"),
+    *("requestmemory", "requestdisk"),
+}
+# The submit language would add clauses to the first, and drop the second if it stood alone.
+_AS_WRITTEN = {"requirements": "Requirements", "require_gpus": "RequireGPUs", "rank": "Rank"}
+_FIXED = {"executable", "shell", "input", "output", "error", "log", "initialdir", "getenv", "hold"}
+
+
+def file_reader(path: str | os.PathLike[str], macros: Mapping[str, object]) -> Reader:
+    name = os.fspath(path)
+
+    @cache  # The jobs may be read more than once, and a pipe cannot be.
+    def text() -> str:
+        try:
+            return read_file(0 if name == "-" else name, os.getcwd())
+        except Invalid as error:
+            raise GlidepoolError(f"{name}: {error.cause}. {error.fix}.") from None
+
+    def read(context: Context) -> Submission:
+        options = _options(context, macros)
+        options["filename"] = "<stdin>" if name == "-" else name
+        try:
+            return read_submit(text(), **options)
+        except SubmitError as error:
+            raise GlidepoolError(str(error)) from error
+
+    return read
+
+
+def commands_reader(
+    commands: Mapping[str, object],
+    count: int = 1,
+    items: Iterable[object] | None = None,
+    macros: Mapping[str, object] | None = None,
+) -> Reader:
+    rows = None if items is None else [_item(item) for item in items]
+
+    def read(context: Context) -> Submission:
+        options = _options(context, macros or {})
+        try:
+            return describe_jobs(_texts(commands), count=count, items=rows, **options)
+        except SubmitError as error:
+            raise GlidepoolError(
+                f"{error.cause[0].upper()}{error.cause[1:]}. {error.fix}"
+            ) from error
+
+    return read
+
+
+def _options(context: Context, macros: Mapping[str, object]) -> Options:
+    return {
+        "cwd": os.getcwd(),
+        "environ": os.environ,
+        "new_cluster": context.new_cluster,
+        "owner": context.owner,
+        "filesystem_domain": context.filesystem_domain,
+        "strict": True,
+        "macros": [f"{name} = {value}" for name, value in _texts(macros).items()],
+    }
+
+
+def _texts(values: Mapping[str, object]) -> dict[str, str]:
+    return {name: _text(value) for name, value in values.items() if value is not None}
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _item(item: object) -> str | dict[str, str]:
+    return _texts(item) if isinstance(item, Mapping) else str(item)
+
+
+def program_commands(
+    argv: Sequence[str | os.PathLike[str]], env: Mapping[str, str] | None = None
+) -> dict[str, object]:
+    """The submit commands that run a command line as a shell here would."""
+    from shutil import which
+
+    if isinstance(argv, str) or not argv:
+        raise GlidepoolError("Give the command as a list of words, such as ['echo', 'hello'].")
+    name, *arguments = (os.fspath(word) for word in argv)
+    program = name if "/" in name else which(name, path=None if env is None else env.get("PATH"))
+    if not program:
+        raise GlidepoolError(f"{name}: command not found. For shell syntax, use: sh -c '...'")
+    if not (os.path.isfile(program) and os.access(program, os.X_OK)):
+        fault = "is not an executable file" if os.path.exists(program) else "does not exist"
+        raise GlidepoolError(f"{program} {fault}.")
+    return {
+        "executable": os.path.abspath(program).replace("$", "$(DOLLAR)"),
+        # A program of the user's travels with the job; an installed one needs its installation.
+        "transfer_executable": not os.path.isabs(program),
+        "arguments": arguments_command(arguments),
+        **({"getenv": True} if env is None else {"environment": environment_command(env)}),
+    }
+
+
+def edited_attributes(values: Mapping[str, object]) -> dict[str, str]:
+    """ClassAd source by attribute, from a mixture of attributes and submit commands."""
+    attributes: dict[str, str] = {}
+    for name, text in _texts(values).items():
+        key = name.lower()
+        if key.startswith(("+", "my.")):
+            attributes[name[1:] if key[0] == "+" else name[3:]] = text
+        elif key in _EDITABLE or key.startswith("request_"):
+            attributes |= _set_by(name, text)
+        elif key in _AS_WRITTEN:
+            attributes[_AS_WRITTEN[key]] = text
+        elif key in _FIXED or (name == key and "_" in name):
+            raise GlidepoolError(
+                f"{name} is not a submit command that can be edited. Submit the jobs again, "
+                f"or write +{name} if you mean an attribute of that name."
+            )
+        else:
+            attributes[name] = text
+    return attributes
+
+
+def _set_by(command: str, text: str) -> dict[str, str]:
+    probe = {"executable": "/bin/true", "skip_filechecks": True, command: text}
+    submission = dry_run(commands_reader(probe))
+    (spec,) = submission.clusters
+    origins = submission.origins[spec["id"]]
+    attributes = {
+        name: source
+        for name, source in spec["attributes"].items()
+        if name.lower() in origins and name != "Cmd" and isinstance(source, str)
+    }
+    if not attributes:
+        raise GlidepoolError(f"{command} needs a value, with no macros in it.")
+    if "Args" in attributes:
+        attributes["Arguments"] = '""'
+    return attributes

@@ -1,0 +1,80 @@
+"""Which attributes make up a `Job` or a `Pilot`, and how the server's rows become them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from glidepool.classad import Ad
+from glidepool.client.results import FINISHED, Job, Pilot, PilotState
+from glidepool.model.arguments import job_arguments
+
+JOB_ATTRIBUTES = (
+    *("Owner", "JobBatchName", "Cmd", "Arguments", "Args", "QDate", "JobCurrentStartDate"),
+    *("EnteredCurrentStatus", "NumJobStarts", "RemoteHost", "LastRemoteHost", "ExitCode"),
+    *("ExitSignal", "HoldReason", "RemoveReason", "RemoteWallClockTime", "MemoryUsage"),
+)
+_RESOURCE_ORDER = {"Cpus": 0, "Memory": 1, "Disk": 2, "GPUs": 3}
+_REASONS = {"held": "HoldReason", "removed": "RemoveReason"}
+
+
+def job_from(row: list[Any], extra: Sequence[str]) -> Job:
+    cluster, proc, phase, *values = row
+    ad = dict(zip(JOB_ATTRIBUTES, values, strict=False))
+    exited = phase in ("succeeded", "failed")
+    return Job(
+        cluster=cluster,
+        proc=proc,
+        phase=phase,
+        owner=ad["Owner"],
+        batch_name=ad["JobBatchName"],
+        command=[str(ad["Cmd"]), *_arguments(ad["Arguments"], ad["Args"])],
+        submitted=ad["QDate"],
+        started=ad["JobCurrentStartDate"],
+        finished=ad["EnteredCurrentStatus"] if phase in FINISHED else None,
+        attempts=ad["NumJobStarts"] or 0,
+        host=ad["RemoteHost"] or ad["LastRemoteHost"],
+        exit_code=ad["ExitCode"] if exited else None,
+        exit_signal=ad["ExitSignal"] if exited else None,
+        reason=ad[_REASONS[phase]] if phase in _REASONS else None,
+        run_seconds=ad["RemoteWallClockTime"],
+        memory_mib=ad["MemoryUsage"],
+        attributes=dict(zip(extra, values[len(JOB_ATTRIBUTES) :], strict=True)),
+    )
+
+
+def _arguments(new_syntax: str | None, old_syntax: str | None) -> list[str]:
+    try:
+        return job_arguments(Ad({"Arguments": new_syntax or "", "Args": old_syntax or ""}))
+    except ValueError:  # An edit left a quote open. The job must still be listed.
+        return [str(new_syntax)]
+
+
+def pilots_from(slots: list[dict[str, Any]]) -> list[Pilot]:
+    """Each pilot's slot of free resources comes first, then a slot for each of its jobs."""
+    pilots: list[Pilot] = []
+    for slot in slots:
+        if slot.get("SlotType") == "Dynamic":
+            pilots[-1].jobs.append(slot["JobId"])
+            continue
+        resources = [name for name in slot if f"TotalSlot{name}" in slot]
+        resources.sort(key=lambda name: _RESOURCE_ORDER.get(name, len(_RESOURCE_ORDER)))
+        pilots.append(
+            Pilot(
+                name=slot["Name"].partition("@")[2],
+                machine=slot["Machine"],
+                state=_state(slot),
+                total={name: slot[f"TotalSlot{name}"] for name in resources},
+                free={name: slot[name] for name in resources},
+                jobs=[],
+            )
+        )
+    return pilots
+
+
+def _state(slot: dict[str, Any]) -> PilotState:
+    if slot["Offline"]:
+        return "offline"
+    if slot["State"] == "Drained":
+        return "draining"
+    return "running" if slot["NumDynamicSlots"] else "idle"

@@ -1,0 +1,49 @@
+"""The ways to name jobs, and the `Selection` that the server takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from glidepool.client.errors import GlidepoolError
+from glidepool.client.results import Job, Submission
+from glidepool.model.api import Phase, Selection
+
+JobRef = int | str | Submission | Job
+"""A cluster as `12` or `"12"`, a job as `"12.3"`, or something that the pool returned."""
+
+
+class UnknownJob(GlidepoolError, LookupError):
+    def __init__(self, ids: list[str]) -> None:
+        super().__init__(f"There is no job {' or '.join(ids)}. `glidepool q` lists recent ones.")
+        self.ids = ids
+
+
+def is_job_id(text: str) -> bool:
+    return text.isascii() and all(part.isdecimal() for part in text.split(".", 1))
+
+
+def job_ids(jobs: Iterable[JobRef]) -> list[str]:
+    ids: list[str] = []
+    for job in jobs:
+        if isinstance(job, Submission):
+            ids += map(str, job.clusters)
+        elif isinstance(job, Job):
+            ids.append(job.id)
+        elif isinstance(job, int | str) and is_job_id(str(job)):
+            ids.append(str(job))
+        else:  # Floats among them: 12.10 would be taken for 12.1.
+            raise GlidepoolError(f"{job!r} is not a cluster, such as 12, or a job, such as '12.3'.")
+    return list(dict.fromkeys(ids))
+
+
+def selection(
+    jobs: Iterable[JobRef], constraint: str | None = None, phases: Iterable[Phase] | None = None
+) -> Selection:
+    select: Selection = {}
+    if ids := job_ids(jobs):
+        select["ids"] = ids
+    if constraint is not None:
+        select["constraint"] = constraint
+    if phases is not None:
+        select["phases"] = list(phases)
+    return select

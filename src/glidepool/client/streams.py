@@ -1,0 +1,55 @@
+"""Reading a job's stdout or stderr, wherever it is: on the pilot, in the pool or in its file."""
+
+from __future__ import annotations
+
+import time
+from binascii import a2b_base64
+from collections.abc import Callable, Iterator
+
+from glidepool.client.errors import GlidepoolError
+from glidepool.client.results import Output
+from glidepool.model.api import OutputChunk, OutputRequest
+
+_BLOCK_BYTES = 1 << 20
+_POLL_SECONDS = 0.2
+
+
+def read_stream(
+    ask: Callable[[OutputRequest], OutputChunk], request: OutputRequest, follow: bool
+) -> Iterator[Output]:
+    """To follow is to go on until the job is finished or held, or the chosen attempt is over."""
+    attempt, offset = request.get("attempt", 0), 0
+    while True:
+        chunk = ask({**request, "attempt": attempt, "offset": offset} if attempt else request)
+        attempt = chunk["attempt"]
+        if "path" in chunk:
+            start, data = offset, _read_file(chunk["path"], offset, chunk["complete"])
+        else:
+            start, data = chunk["offset"], a2b_base64(chunk["data"])
+        if data:
+            yield Output(data, attempt, skipped=start - offset)
+            offset = start + len(data)
+            continue
+        if not follow:
+            return
+        if chunk["complete"] or not attempt:
+            if attempt and "attempt" in request:
+                return
+            latest = ask(request)
+            if latest["attempt"] > attempt:
+                attempt, offset = attempt + 1, 0
+                continue
+            if chunk["phase"] not in ("idle", "running"):
+                return
+        time.sleep(_POLL_SECONDS)
+
+
+def _read_file(path: str, offset: int, complete: bool) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return file.read(_BLOCK_BYTES)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not complete:
+            return b""
+        raise GlidepoolError(f"Cannot read the job's output, {path}: {error.strerror}.") from None
