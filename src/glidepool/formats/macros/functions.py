@@ -70,6 +70,8 @@ def _eval(macros: Macros, body: str) -> str:
         value = parse(text, old_escapes=True).evaluate(None, None)
     except ParseError:
         return text
+    if isinstance(value, float) and value:
+        return f"{value:.15E}"
     return value if isinstance(value, str) else unparse(value)
 
 
@@ -131,15 +133,13 @@ def _path_parts(macros: Macros, path: str, options: str) -> str:
         path = f"{macros.directory().rstrip('/')}/{path.removeprefix('./')}"
     if "u" in options:
         path = path.replace("\\", "/")
-    elif "w" in options:
-        path = path.replace("/", "\\")
-    cut = max(path.rfind("/"), path.rfind("\\")) + 1
+    cut = path.rfind("/") + 1
     folder, base = path[:cut], path[cut:]
     dot = base.rfind(".")
     stem, extension = (base[:dot], base[dot:]) if dot > 0 else (base, "")
 
     if "d" in options:
-        folder = "".join(re.findall(r"[^/\\]*[/\\]", folder)[-options.count("d") :])
+        folder = "".join(re.findall("[^/]*/", folder)[-options.count("d") :])
     elif "p" not in options:
         folder = ""
     with_folder = "p" in options or "d" in options
@@ -150,6 +150,8 @@ def _path_parts(macros: Macros, path: str, options: str) -> str:
         path = folder + stem
     elif with_folder:
         path = folder[:-1] if "b" in options else folder
+    if "w" in options:
+        path = path.replace("/", "\\")
     mark = "" if "q" not in options else "'" if "a" in options else '"'
     return mark + path + mark
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import NamedTuple
 
 from glidepool.formats.macros import Where
@@ -48,8 +49,7 @@ class Cluster:
         """One attribute, given its text in each part."""
         first = texts[0]
         if any(text[::2] != first[::2] for text in texts):
-            sizes = (len(part.procs.numbers) for part in self._parts)
-            return [self._field(list(map(Column, map(spell_out, texts, sizes))))]
+            return self._unlike(texts)
         if len(first) == 1:
             return str(first[0])
         return [
@@ -57,6 +57,17 @@ class Cluster:
             for i, piece in enumerate(first)
             if piece
         ]
+
+    def _unlike(self, texts: list[Pieces]) -> Pattern:
+        """Texts of different shapes share what they start and end with; the rest is a field."""
+        head = commonprefix([str(text[0]) for text in texts])  # noqa: RUF071
+        texts = [[str(text[0]).removeprefix(head), *text[1:]] for text in texts]
+        tail = commonprefix([str(text[-1])[::-1] for text in texts])[::-1]  # noqa: RUF071
+        middles = [
+            Column(spell_out([*text[:-1], str(text[-1]).removesuffix(tail)], len(procs.numbers)))
+            for text, (procs, _) in zip(texts, self._parts, strict=True)
+        ]
+        return [piece for piece in (head, self._field(middles), tail) if piece != ""]
 
     def _field(self, columns: Sequence[str | Column]) -> int:
         """The field that holds these columns, one from each part."""

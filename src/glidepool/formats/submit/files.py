@@ -23,7 +23,7 @@ class Files:
     def __init__(self, notes: Notes, enabled: bool) -> None:
         self.enabled = enabled
         self._notes = notes
-        self._inputs: set[str] = set()
+        self._inputs: dict[str, set[str]] = {}
         self._programs: set[str] = set()
         self._directories: dict[str, bool] = {}
         self._sizes: dict[str, int] = {}
@@ -35,26 +35,21 @@ class Files:
 
     def check_inputs(self, folder: str, names: Iterable[str], where: Where) -> None:
         """Check the files at `folder + name`."""
-        names = list(names)
-        if len(names) >= _WORTH_LISTING:
-            present = _listing(folder)
-            names = [name for name in names if name not in present]
-        for name in names:
-            path = folder + name
-            if path in self._inputs:
-                continue
-            self._inputs.add(path)
-            if not os.access(path, os.R_OK):
-                state = "cannot be read" if os.path.exists(path) else "does not exist"
-                fix = _input_fix(os.path.basename(path))
-                cause = f"the input {shown(path)} {state}"
-                self._notes.fault(Invalid(cause, fix, where), "input")
+        seen = self._inputs.setdefault(folder, set())
+        fresh = [name for name in names if name not in seen]
+        seen.update(fresh)
+        if missing := _missing(folder, fresh):
+            path = folder + missing[0]
+            state = "cannot be read" if os.path.exists(path) else "does not exist"
+            cause, fix = f"the input {shown(path)} {state}", _input_fix(os.path.basename(path))
+            self._notes.fault(Invalid(cause, fix, where), "input", len(missing))
 
     def check_folders(self, paths: Iterable[str], command: str, where: Where) -> None:
-        for path in paths:
-            if not self.is_directory(path):
-                cause = f"the directory {shown(path)} for {command} does not exist"
-                self._notes.fault(Invalid(cause, "Create it with mkdir -p", where), command)
+        fresh = [path for path in dict.fromkeys(paths) if path not in self._directories]
+        if missing := [path for path in fresh if not self.is_directory(path)]:
+            cause = f"the directory {shown(missing[0])} for {command} does not exist"
+            error = Invalid(cause, "Create it with mkdir -p", where)
+            self._notes.fault(error, command, len(missing))
 
     def check_program(self, path: str, where: Where, *, required: bool, run: bool) -> None:
         """`required` is false for a program that need only be on the machine that runs it."""
@@ -90,12 +85,24 @@ def is_local(name: str) -> bool:
     return not (is_url(name) or "$$(" in name or name in ("", "/dev/null"))
 
 
-def _listing(folder: str) -> set[str]:
+def _missing(folder: str, names: list[str]) -> list[str]:
+    is_link = _listing(folder) if folder and len(names) >= _WORTH_LISTING else None
+    if is_link is None:
+        return [name for name in names if not os.access(folder + name, os.R_OK)]
+    return [
+        name
+        for name in names
+        if name not in is_link or (is_link[name] and not os.access(folder + name, os.R_OK))
+    ]
+
+
+def _listing(folder: str) -> dict[str, bool] | None:
+    """Whether each entry is a symbolic link."""
     try:
         with os.scandir(folder) as entries:
-            return {entry.name for entry in entries if not entry.is_symlink()}
+            return {".": False, "..": False} | {entry.name: entry.is_symlink() for entry in entries}
     except OSError:
-        return set()
+        return None
 
 
 def _input_fix(name: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from glidepool.formats.macros import Definition, Invalid, Macros, Statement, Where
 from glidepool.formats.macros.source import shown
@@ -17,15 +17,17 @@ _MEANT = {
     "request_gpus_memory": "gpus_minimum_memory",
 }
 _NEEDS = {
-    "request_gpus": (
-        *("require_gpus", "gpus_minimum_memory", "gpus_minimum_runtime"),
-        *("gpus_minimum_capability", "gpus_maximum_capability"),
-    ),
-    "universe = parallel": ("machine_count", "node_count"),
-    "deferral_time": ("deferral_window", "deferral_prep_time"),
-    "a number for request_memory": (
-        *("retry_request_memory", "retry_request_memory_max", "retry_request_memory_increase"),
-    ),
+    "deferral_prep_time": "deferral_time",
+    "deferral_window": "deferral_time",
+    "gpus_maximum_capability": "request_gpus",
+    "gpus_minimum_capability": "request_gpus",
+    "gpus_minimum_memory": "request_gpus",
+    "gpus_minimum_runtime": "request_gpus",
+    "machine_count": "universe = parallel",
+    "require_gpus": "request_gpus",
+    "retry_request_memory": "request_memory",
+    "retry_request_memory_increase": "request_memory",
+    "retry_request_memory_max": "request_memory",
 }
 # DAGMan sets these for every node.
 _OFTEN_UNUSED = ("dag_status", "failed_count", "job", "retry")
@@ -45,6 +47,28 @@ def not_understood(statement: Statement) -> Invalid:
     return Invalid(f"cannot understand {shown(statement.text)}", fix, statement.where)
 
 
+def near_misses(macros: Macros, commands: Collection[str]) -> Iterator[Invalid]:
+    """The lines that nothing refers to and that look like slips for one of these commands."""
+    for key, (name, _, where) in macros.definitions.items():
+        if key.startswith("request_"):
+            meant = None if key in _STANDARD_REQUESTS else _meant_request(key)
+        elif key in macros.used or key in commands or key in _NEEDS or "." in key:
+            continue
+        else:
+            meant = _closest(key, [*commands, *_NEEDS])
+            # Beside `output`, an `output2` is more likely a spare than a slip.
+            if meant in macros.definitions and len(key) < 10:
+                continue
+        if meant and not _is_mentioned(key, macros):
+            yield Invalid(f"{name} is not a command", f"Did you mean {meant}?", where)
+
+
+def _is_mentioned(key: str, macros: Macros) -> bool:
+    uses = [f"({key}{end}" for end in ":,)"]
+    texts = (definition.text.lower() for definition in macros.definitions.values())
+    return any(use in text for text in texts for use in uses)
+
+
 def report_unused(
     macros: Macros,
     queued: Mapping[str, Definition],
@@ -52,39 +76,24 @@ def report_unused(
     context: Context,
 ) -> None:
     """`queued` is what was defined at the last queue statement."""
-    notes = context.notes
-    texts = "\n".join(definition.text for definition in macros.definitions.values()).lower()
+    notes, slips = context.notes, set()
+    for slip in near_misses(macros, context.commands):
+        notes.fault(slip)
+        slips.add(slip.where)
     for key, definition in macros.definitions.items():
         name, text, where = definition
-        line = shown(f"{name} = {text}")
-        is_request = key.startswith("request_") and key not in _STANDARD_REQUESTS
+        unused = f"the line {shown(f'{name} = {text}')} is unused"
         if queued.get(key) is not definition:
-            notes.warn(where, f"the line {line} is unused, as no queue statement follows it")
-        elif any(f"({key}{end}" in texts for end in ":,)"):
+            notes.warn(where, f"{unused}, as no queue statement follows it")
+        elif key in macros.used or where in slips or "." in key or key in _OFTEN_UNUSED:
             continue
-        elif is_request:
-            if meant := _meant_request(key):
-                notes.fault(Invalid(f"{name} is not a command", f"Did you mean {meant}?", where))
-        elif key not in macros.used and "." not in key and key not in _OFTEN_UNUSED:
-            _report(definition, line, macros, context)
+        elif key in _NEEDS:
+            notes.warn(where, f"{unused} without {_NEEDS[key]}")
+        else:
+            notes.warn(where, f"{unused}. Is it a typo?")
     for name, where in variables.items():
         if name.lower() not in macros.used and name != "Item":
             notes.warn(where, f"the queue variable {name} is unused. Is it a typo?")
-
-
-def _report(definition: Definition, line: str, macros: Macros, context: Context) -> None:
-    name, key, where = definition.name, definition.name.lower(), definition.where
-    needs = {command: need for need, commands in _NEEDS.items() for command in commands}
-    if key in needs:
-        context.notes.warn(where, f"the line {line} is unused without {needs[key]}")
-        return
-    known = context.commands.union(needs)
-    meant = None if key in known else _closest(key, known)
-    # Beside `output`, an `output2` is more likely a spare than a slip.
-    if meant and (meant not in macros.definitions or len(key) >= 10):
-        context.notes.fault(Invalid(f"{name} is not a command", f"Did you mean {meant}?", where))
-    else:
-        context.notes.warn(where, f"the line {line} is unused. Is it a typo?")
 
 
 def _meant_request(key: str) -> str | None:

@@ -36,22 +36,24 @@ def _sentence(where: Where, text: str) -> str:
 class Notes:
     def __init__(self, strict: bool) -> None:
         self._strict = strict
-        self._warnings: dict[str, tuple[str, set[str]]] = {}
+        self._warnings: dict[str, tuple[str, int]] = {}
         self.unsupported: dict[str, Unsupported] = {}
 
-    def warn(self, where: Where, text: str, kind: str | None = None, subject: str = "") -> None:
-        """Warnings of one kind are told once, with a count of the other subjects."""
-        key = kind or f"{where}{text}"
-        if key not in self._warnings:
-            self._warnings[key] = (_sentence(where, text), set())
-        self._warnings[key][1].add(subject)
+    def warn(self, where: Where, text: str) -> None:
+        sentence = _sentence(where, text)
+        self._warnings.setdefault(sentence, (sentence, 1))
 
-    def fault(self, error: Invalid, kind: str | None = None) -> None:
-        """A likely mistake that HTCondor lets through."""
+    def fault(self, error: Invalid, kind: str | None = None, count: int = 1) -> None:
+        """A likely mistake that HTCondor lets through. Of each kind, only the first is told."""
         if self._strict:
             raise error
         assert error.where
-        self.warn(error.where, f"{error.cause}. {error.fix}", kind, error.cause)
+        sentence = _sentence(error.where, f"{error.cause}. {error.fix}")
+        if kind is None:
+            self._warnings.setdefault(sentence, (sentence, 1))
+        else:
+            first, earlier = self._warnings.get(kind, (sentence, 0))
+            self._warnings[kind] = (first, earlier + count)
 
     def lacks(self, where: Where, message: str, changes_result: bool) -> None:
         self.unsupported.setdefault(message, Unsupported(message, *where, changes_result))
@@ -59,6 +61,6 @@ class Notes:
     @property
     def warnings(self) -> list[str]:
         return [
-            f"{text} ({len(subjects) - 1:,} more like this.)" if len(subjects) > 1 else text
-            for text, subjects in self._warnings.values()
+            f"{text} ({count - 1:,} more like this.)" if count > 1 else text
+            for text, count in self._warnings.values()
         ]

@@ -53,8 +53,8 @@ def canonical(text: str) -> str:
     try:
         return unparse(parse(text, old_escapes=True))
     except ParseError as error:
-        fix = comment_fix(text) or "Correct it; text goes in straight double quotes"
-        raise Invalid(f"{shown(text)} is not a ClassAd expression ({error})", fix) from None
+        fix = comment_fix(text) or "Correct it or, if it is text, put it in double quotes"
+        raise Invalid(f"{shown(text)} is not a ClassAd expression: {error}", fix) from None
 
 
 def _with_holes(batch: Batch, text: str) -> str | None:
@@ -82,17 +82,15 @@ def _unquoted(text: str) -> str:
     return " ".join(text.split('"')[::2])
 
 
-def machine_references(source: str) -> set[str]:
-    """The names, in lower case, that an expression may look up in the other ad."""
+def references(source: str) -> set[str]:
+    """The names, in lower case, that an expression mentions."""
     value = parse_value(source) if source else None
-    references = value.references if isinstance(value, Expr) else ()
-    return {name for scope, name in references if scope != "my"}
+    return {name for _, name in value.references} if isinstance(value, Expr) else set()
 
 
-def operand(source: str, *looser: str) -> str:
-    """Canonical source, in parentheses if it has one of these operators outside any."""
-    outer = re.sub(r'"(?:[^"\\]|\\.)*"|=\?=|\?:', "", source)
-    count = 1
-    while count:
-        outer, count = re.subn(r"[(\[{][^()\[\]{}]*[)\]}]", "", outer)
-    return f"({source})" if any(operator in outer for operator in looser) else source
+def operand(source: str, operator: str) -> str:
+    """The source, in parentheses if it needs them beside `||` or `&&`."""
+    expr = parse(source)
+    is_disjunction = expr.kind == "chain" and expr.label[0] == "||"
+    loose = expr.kind == "conditional" or (operator == "&&" and is_disjunction)
+    return f"({source})" if loose else source

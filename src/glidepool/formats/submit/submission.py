@@ -16,7 +16,7 @@ from glidepool.formats.submit.columns import Varies
 from glidepool.formats.submit.expansion import Expansion, SubmitMacros
 from glidepool.formats.submit.files import Files
 from glidepool.formats.submit.job import Context, Job
-from glidepool.formats.submit.lint import not_understood, report_unused
+from glidepool.formats.submit.lint import near_misses, not_understood, report_unused
 from glidepool.formats.submit.notes import Notes, SubmitError, Unsupported
 from glidepool.formats.submit.queue import MAX_JOBS, Queue, parse_queue, queue_arguments
 from glidepool.model.template import ClusterSpec
@@ -136,6 +136,8 @@ class _Description:
         outside = self._outside_queue()
         lines = Lines(text, self.start.file)
         for statement in self._reader.read(lines):
+            if statement.text.lower().replace(" ", "").startswith("usestrict:"):
+                continue  # It only tunes HTCondor's warnings.
             arguments = queue_arguments(statement.text)
             if arguments is None:
                 raise not_understood(statement)
@@ -190,8 +192,20 @@ class _Description:
                 for position, value in zip(positions, varies.column.values, strict=True):
                     groups.setdefault(value, []).append(position)
                 pending += reversed(groups.values())
+            except Invalid as error:
+                # A misspelt command is the likelier cause of whatever went wrong without it.
+                raise next(near_misses(self.macros, self._every_command()), error) from None
             else:
                 cluster.add(job)
+
+    def _every_command(self) -> set[str]:
+        """What the rules ask for when they run to the end, as they do for the simplest job."""
+        options = self._options.copy()
+        options.update({"check_files": False, "new_cluster": int})
+        simplest = _Description(options)
+        simplest.macros.define("executable", "true", self.start)
+        simplest.queue(Queue(1, range(1), {}), self.start)
+        return simplest._context.commands | self._context.commands
 
     def _cluster(self) -> Cluster:
         """A new executable starts a new cluster."""

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from glidepool.formats.macros import Invalid
 from glidepool.formats.macros.source import shown
+from glidepool.formats.macros.values import split_commas
 from glidepool.formats.submit.columns import EMPTY
 from glidepool.formats.submit.files import is_local
 from glidepool.formats.submit.job import Job, Setting
 from glidepool.formats.submit.rules.resources import KIB, to_size
 from glidepool.formats.submit.rules.transfer import remap_targets
+from glidepool.formats.submit.rules.universes import NODE
 
 _RUNS_ELSEWHERE = ("docker", "container", "grid", "vm")
 
@@ -47,19 +49,13 @@ def check_files(job: Job) -> None:
         return
     _check_program(job)
     for setting in job.inputs:
-        names = (
-            [setting.text]
-            if setting.name.lower() in ("input", "stdin")
-            else setting.text.split(",")
-        )
-        for name in names:
-            _check_input(job, name, setting)
+        _check_inputs(job, setting)
     for setting in job.outputs:
         if not job.source("OutputDestination"):
-            _check_folder(job, setting.text, setting)
+            _check_folders(job, setting.text, setting)
     for name in ("UserLog", "DAGManNodesLog"):
         if (attribute := job.attributes.get(name.lower())) and attribute.setting:
-            _check_folder(job, attribute.setting.text, attribute.setting)
+            _check_folders(job, attribute.setting.text, attribute.setting)
     if job.remaps:
         _check_remaps(job, job.remaps)
 
@@ -75,55 +71,50 @@ def _check_program(job: Job) -> None:
             job.context.files.check_program(path, setting.where, required=sent, run=run)
 
 
-def _paths(job: Job, name: str, *, is_list: bool = False) -> Iterator[str]:
-    """The distinct local paths that a name stands for."""
-    for pair in job.batch.distinct(f"{job.iwd}\0{name}"):
-        iwd, _, names = pair.partition("\0")
-        for entry in names.split(",") if is_list else [names]:
-            if is_local(entry):
-                yield os.path.join(iwd, entry.replace("#pArAlLeLnOdE#", "0"))
+def _paths(job: Job, text: str, names: Callable[[str], list[str]]) -> Iterator[str]:
+    """Every local path that a text stands for, given how to find the names in one job's text."""
+    for pair in job.batch.distinct(f"{job.iwd}\0{text}"):
+        iwd, _, listing = pair.partition("\0")
+        for name in filter(is_local, names(listing)):
+            yield os.path.join(iwd, name.replace(NODE, "0"))
 
 
-def _is_leaf(job: Job, name: str) -> bool:
-    """Whether the text is, for every job, the name of one local file with no directory."""
-    return (
-        "$" not in name
-        and "#" not in name
-        and not job.batch.contains(name, ("/", ",", "$", *EMPTY))
-    )
+def _alone(name: str) -> list[str]:
+    return [name]
 
 
-def _check_input(job: Job, name: str, setting: Setting) -> None:
+def _check_inputs(job: Job, setting: Setting) -> None:
     files, batch = job.context.files, job.batch
-    folder, slash, leaf = name.rpartition("/")
-    if batch.columns(leaf) and _is_leaf(job, leaf) and not batch.columns(job.iwd + folder):
-        for path in _paths(job, folder + slash or "./"):
-            files.check_inputs(
-                path.removesuffix("/./").rstrip("/") + "/", batch.distinct(leaf), setting.where
-            )
-    else:
-        is_list = setting.name.lower() not in ("input", "stdin")
-        for path in _paths(job, name, is_list=is_list):
-            files.check_inputs("", [path], setting.where)
+    names = _alone if setting.name.lower() in ("input", "stdin") else split_commas
+    for name in names(setting.text):
+        folder, slash, leaf = name.rpartition("/")
+        in_one_folder = (
+            batch.columns(leaf)
+            and not batch.columns(job.iwd + folder)
+            and not batch.contains(leaf, ("/", ",", "$", *EMPTY))
+            and is_local(name)
+            and NODE not in name
+        )
+        if in_one_folder:
+            path = os.path.join(job.iwd, folder + slash)
+            files.check_inputs(path, batch.distinct(leaf), setting.where)
+        else:
+            files.check_inputs("", dict.fromkeys(_paths(job, name, names)), setting.where)
 
 
-def _check_folder(job: Job, name: str, setting: Setting) -> None:
-    folder, slash, leaf = name.rpartition("/")
-    if not job.batch.contains(leaf, "/"):
-        if not slash:
-            return
-        name = folder + slash
-    folders = map(os.path.dirname, _paths(job, name))
+def _check_folders(
+    job: Job, text: str, setting: Setting, names: Callable[[str], list[str]] = _alone
+) -> None:
+    folder, slash, leaf = text.rpartition("/")
+    if names is _alone and not job.batch.contains(leaf, "/"):
+        text = folder + slash  # Whatever the files are called, this is where they go.
+    folders = map(os.path.dirname, _paths(job, text, names)) if text else ()
     job.context.files.check_folders(folders, setting.name, setting.where)
 
 
 def _check_remaps(job: Job, remaps: Setting) -> None:
-    tangled = job.batch.contains(remaps.text, (";", "=", "\\", " "))
-    if not tangled:
+    if job.batch.contains(remaps.text, (";", "=", "\\", " ")):
+        _check_folders(job, remaps.text, remaps, remap_targets)
+    else:
         for target in remap_targets(remaps.text):
-            _check_folder(job, target, remaps)
-        return
-    for pair in job.batch.distinct(f"{job.iwd}\0{remaps.text}"):
-        iwd, _, text = pair.partition("\0")
-        paths = (os.path.join(iwd, target) for target in remap_targets(text) if is_local(target))
-        job.context.files.check_folders(map(os.path.dirname, paths), remaps.name, remaps.where)
+            _check_folders(job, target, remaps)

@@ -46,7 +46,7 @@ def set_retries(job: Job) -> None:
         ends.append(until.map(_futility).text)
     if remove:
         ends.append(
-            job.batch.derive(lambda source: operand(source, "?"), job.source("OnExitRemove"))
+            job.batch.derive(lambda source: operand(source, "||"), job.source("OnExitRemove"))
         )
     job.set("OnExitRemove", " || ".join(ends), remove or until or retries or success)
 
@@ -56,7 +56,7 @@ def _futility(text: str) -> str:
     source = canonical(text)
     if source in ("true", "false") or not any(map(str.isalpha, source)):
         return f"ExitCode =?= {to_integer(source)}"
-    return operand(source, "?")
+    return operand(source, "||")
 
 
 def set_signals(job: Job) -> None:

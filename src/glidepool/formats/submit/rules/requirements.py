@@ -17,7 +17,7 @@ from glidepool.formats.submit.expansion import ARCH
 from glidepool.formats.submit.job import Job
 from glidepool.formats.submit.rules.policy import is_deferred
 from glidepool.formats.submit.rules.universes import image_kind
-from glidepool.formats.submit.sources import COUNT, is_column_of, machine_references
+from glidepool.formats.submit.sources import COUNT, is_column_of, references
 
 _OPSYS = {f"opsys{end}" for end in ("", "andver", "longname", "shortname", "name", "legacy")}
 _TRANSFERRING = ("vanilla", "docker", "container", "parallel", "java", "vm")
@@ -34,7 +34,7 @@ def set_requirements(job: Job) -> None:
     own = setting.expression() if setting else ""
     clauses = [f"({own})"] if own else []
     if job.universe != "grid" or job.source("GridResource").lower().startswith('"condor'):
-        names = job.batch.derive(lambda source: " ".join(sorted(machine_references(source))), own)
+        names = job.batch.derive(lambda source: " ".join(sorted(references(source))), own)
         tested = set(job.batch.fixed(names).split())
         if setting and "requirements" in tested:
             fix = "To extend an earlier line, write $(requirements)"
@@ -56,7 +56,7 @@ def _platform(job: Job, tested: set[str]) -> Iterator[str]:
     elif job.universe == "docker":
         yield "TARGET.HasDocker"
         if job.value("DockerNetworkType") not in (None, "host", "none", "nat"):
-            yield "StringListMember(MY.DockerNetworkType,TARGET.DockerNetworks)"
+            yield "StringListMember(My.DockerNetworkType,TARGET.DockerNetworks)"
     elif job.universe == "container":
         kind = (
             "DockerImage"

@@ -13,8 +13,8 @@ from glidepool.formats.submit.sources import (
     COUNT,
     canonical,
     is_column_of,
-    machine_references,
     operand,
+    references,
 )
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -173,10 +173,10 @@ def set_gpu_requirements(job: Job) -> None:
         return
 
     def extended(source: str) -> str:
-        tested = machine_references(source)
+        tested = references(source)
         clauses = [f"{prop} {op} {name}" for name, prop, op in limits if prop.lower() not in tested]
         if source and clauses:
-            clauses.insert(0, operand(source, "||", "?"))
+            clauses.insert(0, operand(source, "&&"))
         return " && ".join(clauses) or source
 
     cause = job.attributes.get("requiregpus") or job.attributes[limits[0][0].lower()]

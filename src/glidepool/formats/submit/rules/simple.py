@@ -196,6 +196,8 @@ def set_defaults(job: Job) -> None:
     job.set_default("Rank", "0.0")
     if job.universe in _RECONNECTING:
         job.set_default("JobLeaseDuration", "2400")
+    if job.source("JobStarterLog"):
+        job.set_default("JobStarterDebug", "true")
     if job.source("SuccessCheckpointExitCode"):
         job.set("WantFTOnCheckpoint", "true")
 

@@ -9,6 +9,9 @@ from glidepool.formats.submit.job import Job, Setting, attribute_name
 from glidepool.formats.submit.rules.program import set_words
 from glidepool.formats.submit.rules.resources import MIB, to_size
 
+NODE = "#pArAlLeLnOdE#"
+"""What $(Node) leaves in a parallel job, for each machine to replace with its number."""
+
 _NUMBERS = {
     "vanilla": 5,
     "docker": 5,
@@ -42,7 +45,7 @@ def set_universe(job: Job) -> None:
         job.universe = known[0]
     job.set("JobUniverse", str(_NUMBERS[job.universe]), setting)
     if job.universe == "parallel":
-        job.macros.node = "#pArAlLeLnOdE#"
+        job.macros.node = NODE
     elif job.universe == "grid":
         resource = _required(job, "grid_resource", "GridResource")
         job.set_string("GridResource", resource.fixed(), resource)
