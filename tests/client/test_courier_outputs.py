@@ -75,9 +75,10 @@ def test_something_in_the_way_is_named(tmp_path):
         [file(tmp_path / "loop")],
         [file(f"{tmp_path}/a\0b")],
         [file("/dev/stdout")],
+        [file("s3://bucket/a")],
     )
     assert [errno.errorcode[result.errno] for result in results] == [
-        *("EISDIR", "ENOTDIR", "ENOTDIR", "ELOOP", "EINVAL", "EINVAL")
+        *("EISDIR", "ENOTDIR", "ENOTDIR", "ELOOP", "EINVAL", "EINVAL", "EINVAL")
     ]
     assert results[0].error == f"Cannot write '{tmp_path}/directory': Is a directory."
     assert names(tmp_path) == ["directory", "file", "loop"]

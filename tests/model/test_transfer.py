@@ -67,6 +67,10 @@ def test_a_directory_remapped_with_a_slash_becomes_that_directory():
     assert lands("o", "o", "o=exist/", directory=True) == "/w/exist"
 
 
+def test_a_url_is_not_taken_for_a_path():
+    assert lands("a", None, "a=s3://bucket/a") == "s3://bucket/a"
+
+
 def test_relative_outputs_can_keep_their_paths():
     assert lands("o/d/e/f", "o/d/", preserverelativepaths=True) == "/w/o/d/e/f"
     assert lands("o/d/e/f", "o/d/e/f", "o=O", preserverelativepaths=True) == "/w/O/d/e/f"

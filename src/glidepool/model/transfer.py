@@ -121,6 +121,8 @@ class Destinations:
         if not arrives:
             return None
         target = self._remapped(arrives, directory) or self._remapped(name, directory)
+        if target and is_url(target):
+            return target  # Which the courier refuses, rather than make a directory of that name.
         return normpath(join(self._iwd, target or join(text(self._ad, "outputdirectory"), arrives)))
 
     def _arrival(self, name: str) -> str | None:
@@ -142,7 +144,7 @@ class Destinations:
         if name not in used and (target := self._remaps.get(name)):
             if target.endswith("/") and not directory:
                 target += basename(name)
-            target = normpath(target)
+            target = target if is_url(target) else normpath(target)
             if target in used:
                 return None
             return self._remapped(target, directory, (*used, name)) or target

@@ -85,6 +85,8 @@ class _Batch:
 
     def _write(self, parcel: _Parcel, staged: list[_Staged]) -> None:
         output = parcel.output
+        if not os.path.isabs(output.path):
+            raise OSError(errno.EINVAL, "outputs cannot be sent to a URL")
         if not output.digest:
             self._make_directory(output.path, parcel)
         elif output.path.startswith(_OWN_DESCRIPTORS):
