@@ -12,6 +12,7 @@ from glidepool.model.template import PROC
 REFERENCES = ["$(a)", "$(b)", "$(a)", "$(b)", "$(Process)", "$(a:none)", "$Fn(a)", "$(v$(b))"]
 ODD = ["", " ", "  ", '"', "'", ",", "\\", "/", "$", "$$(", "(", ")", ";", "=", ":", "-", "é", "\t"]
 WORDS = ["x", "y.txt", "0", "1", "07", "12", "2G", "true", "http://h/f", "$(v1)", "/dev/null"]
+FIRST_JOBS_SIZES = {"DiskUsage", "ExecutableSize", "ImageSize", "TransferInputSizeMB"}
 COMMANDS = [
     "arguments = {}",
     'arguments = "{}"',
@@ -55,9 +56,10 @@ values = joined(WORDS, WORDS, ODD, most=2)
 
 def jobs_or_refusal(text):
     try:
-        return sources(read(text))
+        jobs = sources(read(text))
     except SubmitError:
         return None
+    return [{name: job[name] for name in job.keys() - FIRST_JOBS_SIZES} for job in jobs]
 
 
 @settings(max_examples=600)

@@ -41,6 +41,7 @@ def check(tmp_path):
         ("transfer_input_file = run.sh", "Did you mean transfer_input_files?"),
         ("ouput = o", "Did you mean output?"),
         ("arguments = \u201ca b\u201d", "curly quote"),
+        ('request_memory = "2GB"', "Remove the quotes"),
         ("transfer_executable = no", "is taken as true"),
     ],
 )

@@ -50,12 +50,22 @@ def test_matching_is_lexical_and_marks_directories(tmp_path):
 
 
 def test_blank_and_comment_lines_of_an_item_file_are_not_jobs(tmp_path):
-    (tmp_path / "items").write_text("# name\np\n\nq\n\n")
+    (tmp_path / "items").write_text("# name\np\n\nq\n,,\n")
     submission = read("executable = run\narguments = $(a)\nqueue a from items", tmp_path)
     assert [ad["Args"] for ad in ads(submission)] == ["p", "q"]
     assert submission.warnings == [
         "job.sub:3: skipped 1 line of 'items' starting with #; HTCondor would not."
     ]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("p , q", "b is empty in 1 of 1 items, first in 'p , q'"), ("p;q;r", "table(csv, sep=;)")],
+)
+def test_a_line_that_divides_oddly_draws_a_warning(line, words):
+    text = f"executable = run\narguments = $(a) $(b) $(c)\nqueue a, b, c from ({line})"
+    [warning] = read(text).warnings
+    assert words in warning
 
 
 def test_files_saved_on_windows_read_like_clean_ones(tmp_path):

@@ -18,9 +18,13 @@ _UNIT_SEPARATOR = "\x1f"
 def item_lines(text: str, file: str) -> tuple[list[str], int]:
     """An item file's items, and how many comments it has."""
     if text.isascii() and not any(mark in text for mark in "#\\\0"):
-        return [item for line in text.split("\n") if (item := line.strip(SPACE))], 0
-    lines = Lines(text, file)
-    return list(lines), lines.comments
+        items, comments = [item for line in text.split("\n") if (item := line.strip(SPACE))], 0
+    else:
+        lines = Lines(text, file)
+        items, comments = list(lines), lines.comments
+    if "\n," in text:  # A spreadsheet writes an empty row as commas.
+        items = [item for item in items if item.strip(", ")]
+    return items, comments
 
 
 class Table(NamedTuple):

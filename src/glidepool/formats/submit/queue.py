@@ -50,8 +50,23 @@ def parse_queue(text: str, statement: Statement, macros: Macros, notes: Notes) -
         names or ["Item"], source.items(statement, macros, notes)
     )
     indexes = source.select(len(items))
-    columns = source.table.split(items[indexes.start : indexes.stop : indexes.step], len(names))
-    return Queue(repeat, indexes, dict(zip(names, columns, strict=True)))
+    items = items[indexes.start : indexes.stop : indexes.step]
+    variables = dict(zip(names, source.table.split(items, len(names)), strict=True))
+    if len(names) > 1 and items and (doubt := _doubt(items, variables)):
+        notes.warn(statement.where, doubt)
+    return Queue(repeat, indexes, variables)
+
+
+def _doubt(items: list[str], variables: dict[str, Sequence[str]]) -> str | None:
+    """A sign that the lines were not divided as their author meant."""
+    rule = "Each comma or run of blanks ends a value"
+    if ";" in next(iter(variables.values()))[0] and items[0].count(";") == len(variables) - 1:
+        return f"semicolons do not divide the item {shown(items[0])}. Use from table(csv, sep=;)"
+    for name, values in variables.items():
+        if count := values.count(""):
+            first = shown(items[values.index("")])
+            return f"{name} is empty in {count:,} of {len(items):,} items, first in {first}. {rule}"
+    return None
 
 
 def _count(text: str) -> int:

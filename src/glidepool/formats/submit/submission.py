@@ -112,6 +112,9 @@ def _reading(options: Options) -> Iterator[_Description]:
         yield description
     except Invalid as error:
         raise SubmitError(*(error.where or description.start), error.cause, error.fix) from None
+    except UnicodeEncodeError as error:
+        cause = f"this locale cannot spell the file name {error.object!a}"
+        raise SubmitError(*description.start, cause, "Set LC_ALL=C.UTF-8") from None
 
 
 class _Description:

@@ -67,6 +67,9 @@ def _amounts(setting: Setting, unit: int | None = None) -> str:
 def _request(job: Job, name: str, setting: Setting, unit: int | None = None) -> None:
     if job.is_present(source := _amounts(setting, unit)):
         job.set(name, source, setting)
+    if source.startswith('"'):
+        cause = f"{setting.name} is text, so no machine will match"
+        job.notes.fault(setting.invalid(cause, "Remove the quotes"))
 
 
 def set_requests(job: Job) -> None:
