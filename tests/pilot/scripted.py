@@ -6,6 +6,7 @@ import datetime
 import hashlib
 import itertools
 import json
+import os
 import ssl
 import subprocess
 import sys
@@ -109,6 +110,7 @@ class Pool:
 
     def spawn(self, *options, command=(sys.executable, "-m", "glidepool.pilot"), **popen):
         options = options if "--ticket" in options else ("--ticket", self.ticket(), *options)
+        popen["env"] = {**os.environ, "no_proxy": "*"}
         with open(self.directory / "pilot.log", "a") as log:
             arguments = [*command, "--work-dir", self.work_dir, *options]
             self.pilots.append(subprocess.Popen(list(map(str, arguments)), stderr=log, **popen))

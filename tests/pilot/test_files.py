@@ -110,6 +110,15 @@ def test_a_small_input_need_not_be_sent_twice(node):
     assert (node.requests[sent["digest"]], node.requests[unsent["digest"]]) == (0, 1)
 
 
+def test_a_small_input_that_every_job_needs_outlasts_those_used_once(node):
+    shared = inline("shared", b"needed by all")
+    node.run(inputs=[shared])
+    del shared["data"]
+    for _ in range(20):
+        node.run(inputs=[shared, inline("own", large(60_000))])
+    assert node.run("cat other", inputs=[{**shared, "name": "other"}]).get("code") == 0
+
+
 def test_the_cache_is_bounded(pool):
     pool.start_pilot("--disk", "4MB")
     for _ in range(8):

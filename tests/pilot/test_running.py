@@ -8,6 +8,7 @@ import signal
 import pytest
 from pilot.scripted import eventually, inline
 
+from glidepool.pilot.disk import disk_kib
 from glidepool.pilot.protocol import FAILURE_TAIL_BYTES, TAIL_BYTES
 
 
@@ -77,11 +78,17 @@ def test_a_job_inherits_nothing_from_its_pilot(pool):
     assert status["NSsid"] == status["NSpid"]
 
 
-def test_a_low_open_file_limit_binds_the_jobs_but_not_the_pilot(pool):
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+@pytest.mark.parametrize("hard", [40, 1024])
+def test_a_low_open_file_limit_binds_the_jobs_but_not_the_pilot(pool, hard):
     pool.start_pilot(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, hard)))
     attempts = [pool.start("ulimit -n; exec sleep 100") for _ in range(60)]
     assert {pool.printed(attempt)[0] for attempt in attempts} == {"40"}
+
+    chatty = pool.start("head -c 9000000 /dev/urandom; echo end; exec sleep 100")
+    eventually(lambda: pool.read(chatty, offset=9000000) == (9000000, b"end\n"))
+    eventually(lambda: disk_kib(pool.work_dir) < 4000)
+    pool.send({"type": "kill", "attempt": chatty})
+    assert pool.finish(chatty)["stdout"]["skipped"] == 9000004 - TAIL_BYTES
 
 
 def test_a_job_on_a_shared_file_system_runs_in_place(node, tmp_path):

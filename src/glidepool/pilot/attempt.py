@@ -162,6 +162,7 @@ class Attempt:
 
     def _on_sample(self, news: bool) -> None:
         assert self._meter
+        self.streams.trim()
         if excess := self._meter.excess():
             self.stop("memory", excess, grace=0)
         elif news:

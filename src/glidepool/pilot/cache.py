@@ -45,13 +45,17 @@ class Cache:
         self._downloads: OrderedDict[str, Download] = OrderedDict()
         self._small_bytes = self._disk_bytes = 0
 
+    def touch(self, files: list[File]) -> None:
+        """Keep the small files that are in demand, even if a job finds them already in place."""
+        for file in files:
+            if file.get("digest") in self._small:
+                self._small.move_to_end(file["digest"])
+
     def at_hand(self, file: File) -> bytes | None:
         """A small file's bytes, from this message or from an earlier one."""
         digest = file.get("digest", "")
         data = self._small.get(digest)
-        if data is not None:
-            self._small.move_to_end(digest)
-        elif "data" in file:
+        if data is None and "data" in file:
             data = binascii.a2b_base64(file["data"])
             if hashlib.sha256(data).hexdigest() != digest:
                 raise AttemptError("input", f"{file['name']} has the wrong checksum", errno.EIO)

@@ -126,7 +126,7 @@ def watch() -> None:
 
 def _clear_up(orders: Orders, orderly: bool) -> None:
     directory = WorkDir(orders["directory"], orders["lock"])
-    if not directory.kill_jobs(patience=60, spare=orders["pilot"]):
+    if not directory.kill_jobs(60 if orderly else float("inf"), spare=orders["pilot"]):
         log("some processes of a job cannot be killed; the server must wait out the lease")
         return
     directory.remove()

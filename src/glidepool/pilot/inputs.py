@@ -34,6 +34,7 @@ class Staging:
 
     def start(self, files: list[File], cluster: str) -> None:
         self.bytes = sum([file.get("size", 0) for file in files])
+        self._cache.touch(files)
         try:
             for file in self._scratch.missing(files):
                 self._plan.append((file, self._source(file, cluster)))

@@ -55,23 +55,25 @@ class Launcher:
         self._own_files = self._job_files
         self.null = os.open(os.devnull, os.O_RDWR)
 
-    def stow(self, fd: int) -> int:
-        """Make room for a descriptor that stays open as long as a job runs.
+    def pipe(self) -> tuple[int, int] | None:
+        """A pipe whose read end may stay open as long as a job runs, if we can spare a descriptor.
 
         While a job is being spawned, the jobs' open-file limit is in force for all our threads. So
-        when descriptors grow scarce, raise the limit, and keep the long-lived ones above the old.
+        half of it stays free: past that, we raise our own limit and keep read ends above the old.
         """
         soft, hard = self._job_files
-        if fd < soft // 4 or soft == hard:
-            return fd
-        self._own_files = (hard, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, self._own_files)
+        ours, theirs = os.pipe()
+        if ours < soft // 2:
+            return ours, theirs
         try:
-            moved = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, soft)
+            self._own_files = (hard, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, self._own_files)
+            return fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, soft), theirs
         except OSError:
-            return fd
-        os.close(fd)
-        return moved
+            os.close(theirs)
+            return None
+        finally:
+            os.close(ours)
 
     def launch(
         self, run: Run, scratch: str, stdio: tuple[int, int, int], on_gone: Callback

@@ -52,7 +52,7 @@ class Link:
         self._ping_number = 0
         self._asked_at: float | None = None
         """When the `Hello` or `Ping` that is still unanswered was sent."""
-        self._active_at = 0.0
+        self._active_at = self._welcomed_at = 0.0
         self._dial()
 
     def send(self, message: bytes) -> None:
@@ -153,12 +153,15 @@ class Link:
 
     def _on_welcome(self, welcome: Welcome) -> None:
         self._lease, self._heartbeat = welcome["lease"], welcome["heartbeat"]
-        self._pauses = pauses(min(3.0, self._lease / 8))
+        self._welcomed_at = now()
         self.welcomed, self._complained = True, False
         self._renew()
         self._listener.on_welcome(welcome)
 
     def _lose(self, error: Exception) -> None:
+        # A server that drops us as soon as it has welcomed us does not earn a quick return.
+        if self.welcomed and now() - self._welcomed_at > 1:
+            self._pauses = pauses()
         self._hang_up()
         if self._closed:
             return
@@ -169,7 +172,8 @@ class Link:
             self._complained = True
             log(f"reconnecting to {self._server.url} ({describe(error)})")
         # Jitter keeps a pool's pilots from all arriving at once.
-        self._loop.after(next(self._pauses) * random.uniform(0.7, 1.0), self._dial)
+        pause = min(next(self._pauses), self._lease / 8) * random.uniform(0.7, 1.0)
+        self._loop.after(pause, self._dial)
 
     def _hang_up(self) -> None:
         if self._socket:

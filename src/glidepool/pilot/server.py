@@ -18,12 +18,12 @@ from .protocol import Enrolment
 NETWORK_ERRORS = (OSError, http.client.HTTPException)
 
 
-def pauses(longest: float = 3.0) -> Iterator[float]:
+def pauses() -> Iterator[float]:
     """Waits between tries: short while a restart is likely, then a few seconds."""
     pause = 0.05
     while True:
         yield pause
-        pause = min(pause * 1.3, longest)
+        pause = min(pause * 1.3, 3.0)
 
 
 def explanation(response: http.client.HTTPResponse) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import fcntl
 import os
 import stat
@@ -13,6 +15,7 @@ from .node import Node
 from .protocol import FAILURE_TAIL_BYTES, TAIL_BYTES, Run, Stream, Tail
 
 CHUNK_BYTES = 256 * 1024
+_PUNCH_HOLE = 0x3
 _WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
@@ -53,13 +56,28 @@ class FileStream:
         pass
 
 
-class PipeStream:
-    __slots__ = ("_fd", "_kept", "_loop", "_skipped")
+class _Ending:
+    """The end of a stream, held in memory."""
+
+    __slots__ = ("_kept", "_skipped")
+
+    def __init__(self) -> None:
+        self._skipped, self._kept = 0, b""
+
+    def read(self, offset: int) -> tuple[int, bytes]:
+        offset = max(offset, self._skipped)
+        return offset, self._kept[offset - self._skipped :]
+
+    def tail(self, succeeded: bool) -> Tail | None:
+        return _tail(self._skipped, self._kept)
+
+
+class PipeStream(_Ending):
+    __slots__ = ("_fd", "_loop")
 
     def __init__(self, loop: Loop, fd: int) -> None:
+        super().__init__()
         self._loop, self._fd = loop, fd
-        self._kept = b""
-        self._skipped = 0
         fcntl.fcntl(fd, fcntl.F_SETFL, os.O_NONBLOCK)
         loop.watch(fd, self._pull)
 
@@ -77,13 +95,6 @@ class PipeStream:
         self._skipped += len(kept) - len(self._kept)
         return True
 
-    def read(self, offset: int) -> tuple[int, bytes]:
-        offset = max(offset, self._skipped)
-        return offset, self._kept[offset - self._skipped :]
-
-    def tail(self, succeeded: bool) -> Tail | None:
-        return _tail(self._skipped, self._kept)
-
     def close(self) -> None:
         # Bounded, in case the job handed the pipe to a process that is not its own.
         for _ in range(32):
@@ -98,11 +109,40 @@ class PipeStream:
         self._fd = -1
 
 
+class SpoolStream(_Ending):
+    """Stands in for a pipe when there is no descriptor to spare: a file that is kept hollow."""
+
+    __slots__ = ("_file",)
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        self._file: FileStream | None = FileStream(path)
+
+    def read(self, offset: int) -> tuple[int, bytes]:
+        if self._file:
+            self._skipped, self._kept = self._file.read(-TAIL_BYTES)
+        return super().read(offset)
+
+    def trim(self) -> None:
+        with contextlib.suppress(OSError):
+            if self._file and (excess := os.path.getsize(self._file.path) - TAIL_BYTES) > 0:
+                with open(self._file.path, "r+b", buffering=0) as file:
+                    span = map(ctypes.c_long, (0, excess))
+                    ctypes.CDLL(None).fallocate(file.fileno(), _PUNCH_HOLE, *span)
+
+    def close(self) -> None:
+        if self._file:
+            self.read(0)
+            with contextlib.suppress(OSError):
+                os.unlink(self._file.path)
+            self._file = None
+
+
 class Streams:
     __slots__ = ("_streams", "returned")
 
     def __init__(self) -> None:
-        self._streams: dict[Stream, FileStream | PipeStream] = {}
+        self._streams: dict[Stream, FileStream | PipeStream | SpoolStream] = {}
         self.returned: dict[str, str] = {}
         """The path of each file that goes back to the server, by the name it goes under."""
 
@@ -125,12 +165,10 @@ class Streams:
         name, transferred = run.get(which), "iwd" not in run
         try:
             if not name:
-                ours, theirs = os.pipe()
-                self._streams[which] = PipeStream(node.loop, node.launcher.stow(ours))
-                return theirs
+                return self._open_unnamed(which, node, scratch)
             fd = _open(name, _WRITE)
         except (OSError, ValueError) as error:
-            on_scratch = transferred and not isinstance(error, FileNotFoundError)
+            on_scratch = (transferred or not name) and not isinstance(error, FileNotFoundError)
             doing = f"open {name or 'a pipe'} as {which}"
             raise blame("stdout", doing, error, on_scratch=on_scratch) from None
         path = os.path.join(run.get("iwd", scratch), name)
@@ -138,6 +176,19 @@ class Streams:
         if transferred:
             self.returned[f"_condor_{which}"] = path
         return fd
+
+    def _open_unnamed(self, which: Stream, node: Node, scratch: str) -> int:
+        if pipe := node.launcher.pipe():
+            self._streams[which] = PipeStream(node.loop, pipe[0])
+            return pipe[1]
+        fd = _open(path := f"{scratch}.{which}", _WRITE)
+        self._streams[which] = SpoolStream(path)
+        return fd
+
+    def trim(self) -> None:
+        for stream in self._streams.values():
+            if isinstance(stream, SpoolStream):
+                stream.trim()
 
     def read(self, which: Stream, offset: int) -> tuple[int, bytes]:
         stream = self._streams.get(which)
