@@ -1,0 +1,71 @@
+"""One value of `-af` or `-format`: what to ask for, and how to print the answer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from glidepool.cli.condor.flags import UsageError
+from glidepool.cli.terminal import printable
+
+_CONVERSION = r"%%|%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)[hlL]*([diuxXoeEfgGsvVrR])|%"
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}
+
+
+class Field(NamedTuple):
+    attribute: str
+    """A name or an expression, as typed."""
+    show: Callable[[Any], str]
+    raw: bool | None
+    """Whether it is wanted unevaluated; None if that makes no difference."""
+    automatic: bool = False
+
+
+def automatic(attribute: str, modifiers: str) -> Field:
+    raw = "r" in modifiers
+    spell = _quoted if raw or "V" in modifiers else _bare
+    show = (lambda value: f"{attribute} = {spell(value)}") if "l" in modifiers else spell
+    return Field(attribute, show, raw, automatic=True)
+
+
+def printf(template: str, attribute: str) -> Field:
+    """As in HTCondor, a value that does not suit the conversion prints nothing at all."""
+    template = re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), template)
+    conversions = [match for match in re.finditer(_CONVERSION, template) if match[0] != "%%"]
+    if not conversions:
+        return Field(attribute, lambda _: template.replace("%%", "%"), None)
+    conversion = conversions[0]
+    options, kind = conversion.groups()
+    if len(conversions) > 1 or not kind:
+        raise UsageError(f"-format {template!r} must have one conversion, such as %s, %d or %v.")
+    layout = "{}%{}{}{}".format(
+        template[: conversion.start()],
+        options,
+        "s" if kind in "vVrR" else kind,
+        template[conversion.end() :],
+    )
+
+    def show(value: Any) -> str:
+        if kind in "svVrR":
+            absent = kind == "s" and value is None
+            return "" if absent else layout % (_bare if kind in "sv" else _quoted)(value)
+        if not isinstance(value, int | float):
+            return ""
+        return layout % (value if kind in "eEfgG" else int(value))
+
+    return Field(attribute, show, kind in "rR")
+
+
+def _bare(value: Any) -> str:
+    if isinstance(value, str) and not value.startswith("/Expr("):
+        return printable(value, keep="\t")
+    return _quoted(value)
+
+
+def _quoted(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
+    from glidepool.classad import from_json, unparse
+
+    return unparse(from_json(value), old_escapes=True)

@@ -1,0 +1,141 @@
+"""`condor_submit`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from functools import cache
+
+from glidepool.cli.condor.flags import Arguments, Flag, Syntax, UsageError, Use
+from glidepool.cli.condor.receipts import differences, full_ads, receipt
+from glidepool.cli.terminal import warn
+from glidepool.client import submitting
+from glidepool.client.connection import Connection
+from glidepool.client.errors import GlidepoolError
+from glidepool.formats.macros import Invalid
+from glidepool.formats.macros.source import read_file
+from glidepool.formats.submit import Submission, SubmitError, read_submit, read_submit_file
+from glidepool.formats.submit.submission import Options
+from glidepool.model.home import Home
+from glidepool.model.template import ClusterSpec
+
+SUBMIT = Syntax(
+    "[NAME=VALUE...] [FILE... | -]",
+    Flag("f|ile", "a submit file, whatever its name looks like", "FILE"),
+    Flag("t|erse", "print only the ranges of job ids"),
+    Flag("v|erbose", "print each job's ad"),
+    Flag("a|ppend", "read this line before each queue statement", "LINE"),
+    Flag("q|ueue", "the queue statement, for a file that has none", "ARGUMENT..."),
+    Flag("b|atch-name", "the name that condor_q groups the jobs under", "NAME"),
+    Flag("d|isable", "do not check the jobs' files"),
+    Flag("dry|-run", "queue nothing; write the ads to FILE, or to stdout for -", "FILE", "full"),
+)
+
+
+def submit(arguments: Arguments) -> int:
+    style = arguments.one_of("terse", "verbose") or ("verbose" if "-" in arguments.operands else "")
+    reader = _Reader(arguments)
+    try:
+        if "dry-run" in arguments:
+            warnings = _dry_run(reader, style, arguments.uses("dry-run")[-1])
+        else:
+            warnings = _queue(reader, style)
+    except SubmitError as error:
+        raise GlidepoolError(str(error)) from None
+    sys.stdout.flush()
+    for warning in warnings:
+        warn(f"WARNING: {warning}")
+    return 0
+
+
+class _Reader:
+    """Reads the command line's files as one submission, and remembers the last reading."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments = arguments
+        self._macros = [operand for operand in arguments.operands if "=" in operand]
+        self._files = [operand for operand in arguments.operands if "=" not in operand]
+        self._files += arguments.values("file")
+        self.clusters: list[ClusterSpec] = []
+
+    def __call__(self, context: submitting.Context) -> Submission:
+        whole = Submission([], [], [], {})
+        for part in self._parts(self._options(context)):
+            whole.clusters.extend(part.clusters)
+            whole.warnings.extend(part.warnings)
+            whole.unsupported.extend(part.unsupported)
+            whole.origins.update(part.origins)
+        self.clusters = whole.clusters
+        return whole
+
+    def _parts(self, options: Options) -> Iterator[Submission]:
+        if not self._files and "queue" in self._arguments:
+            yield read_submit("", **_named(options, "<command line>"))
+            return
+        for name in self._files or ["-"]:
+            if name == "-":
+                yield read_submit(_standard_input(), **_named(options, "<stdin>"))
+            else:
+                yield read_submit_file(name, **options)
+
+    def _options(self, context: submitting.Context) -> Options:
+        arguments = self._arguments
+        append = arguments.values("append")
+        if (batch_name := arguments.value("batch-name")) is not None:
+            append.append(f"batch_name = {batch_name}")
+        return Options(
+            cwd=os.getcwd(),
+            environ=_environment(),
+            new_cluster=context.new_cluster,
+            owner=context.owner,
+            filesystem_domain=context.filesystem_domain,
+            strict=False,
+            check_files="disable" not in arguments,
+            macros=self._macros,
+            append=append,
+            queue=" ".join(arguments.values("queue")) if "queue" in arguments else None,
+        )
+
+
+def _named(options: Options, filename: str) -> Options:
+    return {**options, "filename": filename}
+
+
+@cache
+def _standard_input() -> str:
+    try:
+        return read_file(0, os.getcwd())
+    except Invalid as error:
+        raise SubmitError("<stdin>", None, error.cause, error.fix) from None
+
+
+def _environment() -> dict[str, str]:
+    """As the command was given it: in the C locale, Python adds LC_CTYPE to `os.environ`."""
+    with open("/proc/self/environ", "rb") as file:
+        entries = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
+    return {name: value for name, equals, value in entries if equals}
+
+
+def _queue(reader: _Reader, style: str) -> list[str]:
+    submitted = submitting.submit(Connection(Home()), reader, notify=warn, strict=False)
+    sys.stdout.writelines(receipt(reader.clusters, style, dry=False))
+    return submitted.warnings
+
+
+def _dry_run(reader: _Reader, style: str, flag: Use) -> list[str]:
+    if flag.modifiers not in ("", "full"):
+        raise UsageError(f"-dry-run:{flag.modifiers} is not supported.")
+    submission = submitting.dry_run(reader)
+    clusters, (path,) = submission.clusters, flag.values
+    ads = full_ads(clusters) if flag.modifiers else differences(clusters)
+    if path != "-":
+        with open(path, "w", encoding="utf-8") as file:
+            file.writelines(ads)
+        sys.stdout.writelines(receipt(clusters, style, dry=True))
+    elif flag.modifiers or style:
+        sys.stdout.writelines(receipt(clusters, style, dry=True))
+        sys.stdout.writelines(ads)
+    else:
+        sys.stdout.writelines(receipt(clusters, style, dry=True, before_dots=ads))
+    return [*submission.warnings, *map(str, submission.unsupported)]
