@@ -61,6 +61,10 @@ def wait(arguments: Arguments) -> int:
 
 
 class _Log:
+    _file: FileIO
+    _partial: bytes
+    """The start of an event that is still being written."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         try:
@@ -85,8 +89,7 @@ class _Log:
         return []
 
     def _open(self) -> None:
-        self._file: FileIO = FileIO(self._path)
-        self._partial: bytes = b""
+        self._file, self._partial = FileIO(self._path), b""
 
     def _is_replaced(self) -> bool:
         try:
@@ -145,7 +148,8 @@ def _tell(events: list[bytes], status: bool, echo: bool) -> None:
 
     for event in events:
         text, kind = printable(event.decode(errors="replace"), keep="\n\t"), event[:3]
-        job = ".".join(map(str, job_numbers(_job(event).decode(errors="replace"), most=3)))
+        numbers = text[5:].partition(")")[0].split(".")
+        job = ".".join(n.replace("-0", "-").lstrip("0") or "0" for n in numbers)
         if echo:
             print(text + "\n...")
         if status and kind in _VERBS:
