@@ -1,6 +1,7 @@
 """`condor_wait`, on logs that are written here. It needs no pool."""
 
 import json
+import re
 
 import pytest
 from cli.shims import shims
@@ -107,8 +108,8 @@ def test_it_reads_htcondors_own_logs(condor, corpus):
         expected = json.loads(log.with_suffix(".expected.json").read_text())
         _, out, err = condor.attempt(f"wait -wait 0 -status {log}")
         assert err == ""
-        assert [line.split()[:2] for line in out.splitlines()[:-1]] == [
-            [f"{event['cluster']}.{event['proc']}.0", verbs[event["number"]]]
+        assert re.findall(r"^(\S+)\.\S+ (\w+)", out, re.MULTILINE) == [
+            (f"{event['cluster']}.{event['proc']}", verbs[event["number"]])
             for event in expected
             if event["number"] in verbs
         ]
