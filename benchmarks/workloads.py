@@ -1,0 +1,173 @@
+"""The work, which is the same for both systems, and the checks that it was really done."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import processes
+from pools import Failed, Pool, wait_until
+
+Samples = Iterator[tuple[str, float]]
+"""Each is the name of a figure, and one measurement of it."""
+
+_SHORT_REPEATS = 11
+_SETTLING_SECONDS = 3
+_SAMPLES = 100
+"""How many values the queued jobs' custom attribute has. One of them selects 1% of the jobs."""
+
+
+def true_jobs(pool: Pool, jobs: int) -> Samples:
+    _describe(pool, "true", "executable = /bin/true", f"queue {jobs}")
+    yield "throughput", jobs / _submit_and_wait(pool, "true", jobs)
+
+
+def file_jobs(pool: Pool, jobs: int) -> Samples:
+    contents = [os.urandom(512).hex() for _ in range(jobs)]
+    for job, content in enumerate(contents):
+        (pool.directory / f"in.{job}").write_text(content)
+    _describe(
+        pool,
+        "files",
+        "executable = /bin/cp",
+        "arguments = in.$(Process) out.$(Process)",
+        "should_transfer_files = YES",
+        "transfer_input_files = in.$(Process)",
+        "transfer_output_files = out.$(Process)",
+        f"queue {jobs}",
+    )
+    os.sync()  # Or the first fsync that is timed would pay for the inputs.
+    seconds = _submit_and_wait(pool, "files", jobs)
+    for job, content in enumerate(contents):
+        output = pool.directory / f"out.{job}"
+        _check(output.exists() and output.read_text() == content, f"{output.name} is wrong")
+    yield "files", jobs / seconds
+
+
+def long_queue(pool: Pool, jobs: int) -> Samples:
+    with (pool.directory / "items.txt").open("w") as items:
+        for job in range(jobs):
+            print(f"s{job % _SAMPLES}, {job * 7919 + 13}, run{job:06}.dat", file=items)
+    _describe(
+        pool,
+        "queue",
+        "executable = /bin/echo",
+        "arguments = --sample $(sample) --seed $(seed) $(dataset)",
+        "output = $(sample).$(seed).out",
+        '+Sample = "$(sample)"',
+        "requirements = TARGET.HasAnalysisSoftware",
+        "queue sample, seed, dataset from items.txt",
+    )
+    before = _settled_memory()
+    with _Stopwatch() as submit:
+        pool.run("condor_submit", "queue.sub")
+    with _Stopwatch() as lag:
+        wait_until(lambda: _submitted(pool, "queue") == jobs, "all jobs are in the log", 0.05)
+    yield "submit", submit.seconds
+    yield "log lag", lag.seconds
+    yield "queue memory", _settled_memory() - before
+    for repeat in range(_SHORT_REPEATS):
+        with _Stopwatch() as summary:
+            said = pool.run("condor_q")
+        totals = f"query: {jobs} jobs; 0 completed, 0 removed, {jobs} idle"
+        _check(totals in said, f"condor_q did not count {jobs} idle jobs:\n{said}")
+        yield "summary", summary.seconds
+        # A new value each time, so that no answer can be remembered.
+        with _Stopwatch() as query:
+            said = pool.run("condor_q", "-constraint", f'Sample == "s{repeat}"', "-af", "ProcId")
+        wanted = list(range(repeat, jobs, _SAMPLES))
+        _check(sorted(map(int, said.split())) == wanted, "the constraint chose the wrong jobs")
+        yield "constraint", query.seconds
+
+
+def running_jobs(pool: Pool, jobs: int) -> Samples:
+    def all_are_running() -> bool:
+        return sum(process.name == "sleep" for process in processes.descendants()) == jobs
+
+    _describe(
+        pool,
+        "running",
+        "executable = /bin/sleep",
+        "arguments = 3600",
+        "request_memory = 16MB",
+        "request_disk = 1MB",
+        f"queue {jobs}",
+    )
+    before = _settled_memory()
+    pool.run("condor_submit", "running.sub")
+    wait_until(all_are_running, f"{jobs} jobs run")
+    after = _settled_memory(but="sleep")
+    states = pool.run("condor_q", "-af", "JobStatus").split()
+    _check(all_are_running() and states == ["2"] * jobs, "some jobs stopped running")
+    pool.run("condor_rm", "-all")
+    pool.wait("running.log")
+    yield "idle pool", before
+    yield "running memory", (after - before) / jobs
+
+
+def one_job(pool: Pool, jobs: int) -> Samples:
+    for repeat in range(_SHORT_REPEATS):
+        _describe(pool, f"one{repeat}", "executable = /bin/true", f"queue {jobs}")
+        time.sleep(1)  # The pool finishes with the last one.
+        yield "latency", _submit_and_wait(pool, f"one{repeat}", jobs)
+
+
+def warm_up(pool: Pool) -> None:
+    """Run one job, so that no figure includes what a pool starts or loads only once."""
+    _describe(pool, "warm", "executable = /bin/true", "queue")
+    _submit_and_wait(pool, "warm", 1)
+    time.sleep(1)
+
+
+class Workload(NamedTuple):
+    measure: Callable[[Pool, int], Samples]
+    jobs: int
+    slots: int | None = 8
+    """None for as many as there are jobs."""
+
+
+WORKLOADS = {
+    "true": Workload(true_jobs, 2000),
+    "files": Workload(file_jobs, 500),
+    "queue": Workload(long_queue, 100_000),
+    "running": Workload(running_jobs, 200, slots=None),
+    "one": Workload(one_job, 1),
+}
+
+
+class _Stopwatch:
+    def __enter__(self) -> "_Stopwatch":
+        self._began = time.perf_counter()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds = time.perf_counter() - self._began
+
+
+def _describe(pool: Pool, name: str, *lines: str) -> None:
+    (pool.directory / f"{name}.sub").write_text("\n".join([f"log = {name}.log", *lines, ""]))
+
+
+def _submit_and_wait(pool: Pool, name: str, jobs: int) -> float:
+    with _Stopwatch() as watch:
+        pool.run("condor_submit", f"{name}.sub")
+        pool.wait(f"{name}.log")
+    log = (pool.directory / f"{name}.log").read_text()
+    ended = re.findall(r"^005 \(\d+\.(\d+)\..*\n.*\(return value 0\)", log, re.MULTILINE)
+    _check(sorted(map(int, ended)) == list(range(jobs)), f"{len(ended)} of {jobs} jobs succeeded")
+    return watch.seconds
+
+
+def _submitted(pool: Pool, name: str) -> int:
+    return (pool.directory / f"{name}.log").read_bytes().count(b" Job submitted from host")
+
+
+def _settled_memory(but: str = "") -> int:
+    time.sleep(_SETTLING_SECONDS)
+    return processes.pss_bytes(but=but)
+
+
+def _check(condition: bool, complaint: str) -> None:
+    if not condition:
+        raise Failed(f"The work was not done: {complaint}.")
