@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from processes import kill_processes_of
+
+from glidepool import Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,3 +18,24 @@ def corpus():
     if not CORPUS.is_dir():
         pytest.skip("the corpus of real files is not in ../shared/corpus")
     return CORPUS
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty directory for a pool. Whatever is started in it is gone when the test ends."""
+    directory = tmp_path / "home"
+    monkeypatch.setenv("GLIDEPOOL_HOME", str(directory))
+    yield directory
+    with Pool(directory) as pool:
+        pool.down()
+    kill_processes_of(directory)
+    log = directory / "logs" / "server.log"
+    assert "Traceback" not in (log.read_text() if log.exists() else "")
+
+
+@pytest.fixture
+def pool(home):
+    """A real server, courier and pilot, with four slots."""
+    with Pool(home) as pool:
+        pool.up(slots=4)
+        yield pool

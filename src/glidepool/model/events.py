@@ -83,6 +83,12 @@ class Evicted(_Event, frozen=True):
     reason: str
 
 
+class Stopped(_Event, frozen=True):
+    """An attempt that was held, removed, or never reached its pilot has given up its slot."""
+
+    attempt: int
+
+
 class Held(_Event, frozen=True):
     reason: str
     code: int
@@ -117,6 +123,7 @@ Event = (
     | Terminated
     | Requeued
     | Evicted
+    | Stopped
     | Held
     | Released
     | Removed

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import TypedDict
 
-from glidepool.classad import Ad, Expr, Value, parse_value
+from glidepool.classad import ERROR, Ad, Expr, ParseError, Value, parse_value
 
 PROC = -1
 """The field that every cluster has without storing it: the job's number."""
@@ -62,6 +62,10 @@ class Template:
             elif source:
                 self.sources[key] = source
                 self.constants[key] = parse_value(source)
+        parts = (part for source in self.patterns.values() for part in source)
+        texts = (*self.sources.values(), *spec["fields"], *parts)
+        self.has_match_holes = any(isinstance(text, str) and "$$" in text for text in texts)
+        """Whether any job may have a `$$()` to fill in when it is matched."""
 
     def source(self, key: str, proc: int) -> str:
         """The attribute's ClassAd source for one job; empty if it has none."""
@@ -92,7 +96,10 @@ class Template:
     def get(self, key: str, proc: int) -> Value | Expr | None:
         if key in self.patterns:
             source = self.source(key, proc)
-            return parse_value(source) if source else None
+            try:
+                return parse_value(source) if source else None
+            except ParseError:  # Only the constants are checked at submit.
+                return ERROR
         return self.constants.get(key)
 
     def ad(self, proc: int) -> Ad:

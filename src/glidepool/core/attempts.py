@@ -1,0 +1,224 @@
+"""One attempt at a job, from its match to its verdict.
+
+Every report names its attempt, and one that is not the job's current attempt changes nothing. So
+reports may come late, twice or out of order.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from glidepool.core import policy
+from glidepool.core.job import Job
+from glidepool.core.ledger import Ledger, Start
+from glidepool.core.matchmaker import Match
+from glidepool.core.policy import HoldCode
+from glidepool.core.slots import Pilot
+from glidepool.core.transitions import apply, enter
+from glidepool.model.events import (
+    Delivering,
+    Event,
+    Evicted,
+    Executing,
+    Exit,
+    Held,
+    Matched,
+    Requeued,
+    Stopped,
+    Terminated,
+    Usage,
+)
+from glidepool.model.state import NO_USAGE, JobState
+
+_HOLD_CODES = {
+    "input": HoldCode.INPUT,
+    "stdin": HoldCode.STDIN,
+    "stdout": HoldCode.STDOUT,
+    "iwd": HoldCode.IWD,
+    "exec": HoldCode.EXEC,
+    "output": HoldCode.OUTPUT,
+    "memory": HoldCode.MEMORY,
+    "duration": HoldCode.DURATION,
+    "execute_duration": HoldCode.EXECUTE_DURATION,
+}
+_MEMORY_SUBCODE = 102
+_NOTES_PER_CLUSTER = 5
+
+
+class Failure(NamedTuple):
+    cause: str
+    """As in the pilot protocol. Those without a hold code are no fault of the job's."""
+    message: str
+    errno: int = 0
+
+
+class Result(NamedTuple):
+    exit: Exit | None = None
+    failure: Failure | None = None
+    usage: Usage | None = None
+    """None if the program never started, or nobody knows."""
+    has_outputs: bool = False
+    left_behind: tuple[str, ...] = ()
+
+
+class Attempts:
+    def __init__(self, ledger: Ledger, max_losses: int) -> None:
+        self._ledger, self._max_losses = ledger, max_losses
+
+    def current(
+        self, pilot: Pilot, cluster: int, proc: int, attempt: int, now: float
+    ) -> Job | None:
+        """The job, if this pilot still answers for this attempt of it."""
+        tenant = pilot.tenants.get((cluster, proc))
+        job = tenant and Job(tenant.cluster, proc, now)
+        return job if job and job.state.attempt == attempt else None
+
+    def begin(self, match: Match) -> None:
+        job, pilot, placement = match
+        old, now, slot = job.state, job.now, pilot.slot_name(placement.slot)
+        state = enter(
+            old,
+            "running",
+            now,
+            attempt=old.attempt + 1,
+            placement=placement,
+            slot_name=slot,
+            started=now,
+            first_started=old.first_started or now,
+            usage=NO_USAGE,
+        )
+        self._ledger.move(job, state, Matched(state.attempt, slot))
+        self._ledger.effects.append(Start(pilot, Job(job.cluster, job.proc, now)))
+
+    def executing(self, pilot: Pilot, job: Job, scratch: str) -> None:
+        state, placement = job.state, job.state.placement
+        if state.phase != "running" or not placement or placement.executing:
+            return
+        event = Executing(
+            state.attempt, state.slot_name or "", scratch, pilot.provisioned(job, placement)
+        )
+        placement = replace(placement, executing=True)
+        self._ledger.move(job, replace(state, placement=placement, starts=state.starts + 1), event)
+
+    def progress(self, job: Job, usage: Usage) -> None:
+        seen = job.state.usage
+        if usage.user_cpu >= seen.user_cpu and usage.memory_kib >= seen.memory_kib:
+            self._ledger.move(job, replace(job.state, usage=usage))
+
+    def end(self, pilot: Pilot, job: Job, result: Result) -> None:
+        """Every process of the attempt is known to be gone."""
+        if result.usage:
+            self.executing(pilot, job, scratch="")
+        old, now = job.cluster.states[job.proc], job.now
+        assert old.placement
+        usage = result.usage or old.usage
+        if not result.usage and old.placement.executing:
+            usage = replace(usage, seconds=max(now - (old.started or now), 0))
+        resources = pilot.provisioned(job, old.placement)
+        self._ledger.matchmaker.vacate(pilot, (job.cluster.id, job.proc))
+        state = replace(old, placement=None, usage=usage, total=_sum(old.total, usage))
+        failure = result.failure
+        if old.phase != "running":
+            self._ledger.move(job, state, Stopped(state.attempt))
+        elif failure and failure.cause not in _HOLD_CODES:
+            self._lose(job, state, failure.message)
+        elif result.exit and (not failure or failure.cause == "output"):
+            state = replace(state, exit=result.exit, completions=state.completions + 1)
+            self._exited(Job(job.cluster, job.proc, now, state), result, resources)
+        elif failure:
+            verdict = _hold_for(failure, state, old.placement.request.memory)
+            self._conclude(job, state, verdict, result.has_outputs)
+        else:
+            self._lose(job, state, "The pilot did not say how the job ended")
+
+    def withdraw(self, pilot: Pilot, job: Job) -> None:
+        """The attempt never reached its pilot, so it costs the job nothing."""
+        self._ledger.matchmaker.vacate(pilot, (job.cluster.id, job.proc))
+        state = replace(job.state, placement=None)
+        if state.phase == "running":
+            state = enter(state, "idle", job.now)
+        self._ledger.move(job, state, Stopped(state.attempt))
+
+    def delivered(self, job: Job, error: str, errno: int) -> None:
+        verdict = job.state.verdict
+        assert verdict
+        if error:
+            hold = Held(error, HoldCode.OUTPUT.value, errno)
+            apply(self._ledger, job.cluster, [(job.proc,)], hold, job.now)
+        else:
+            self._conclude(job, replace(job.state, verdict=None), verdict, has_outputs=False)
+
+    def _exited(self, job: Job, result: Result, resources: dict[str, int]) -> None:
+        state, exit = job.state, result.exit
+        assert exit
+        verdict: Terminated | Held | None = policy.hold_on_exit(job)
+        if not verdict and (reason := policy.reason_to_run_again(job)):
+            event = Requeued(state.attempt, exit, state.usage, reason)
+            self._ledger.move(job, enter(state, "idle", job.now), event)
+            return
+        if not verdict and result.failure:
+            crash = "" if policy.is_success(job, exit) else f"The job failed with {exit}. "
+            verdict = Held(
+                crash + result.failure.message, HoldCode.OUTPUT.value, result.failure.errno
+            )
+        verdict = verdict or Terminated(
+            state.attempt, exit, state.usage, state.total, resources, result.left_behind
+        )
+        self._conclude(job, state, verdict, result.has_outputs)
+
+    def _conclude(
+        self, job: Job, state: JobState, verdict: Terminated | Held, has_outputs: bool
+    ) -> None:
+        event: Event = verdict
+        if has_outputs:
+            state, event = replace(state, verdict=verdict), Delivering(state.attempt)
+        elif isinstance(verdict, Held):
+            state = enter(state, "held", job.now, hold=verdict, holds=state.holds + 1)
+        else:
+            state = enter(
+                state, "succeeded" if policy.is_success(job, verdict.exit) else "failed", job.now
+            )
+            if policy.stays_in_queue(Job(job.cluster, job.proc, job.now, state)):
+                state = replace(state, kept=True)
+            if verdict.left_behind and len(job.cluster.left_behind) < _NOTES_PER_CLUSTER:
+                job.cluster.left_behind.update(
+                    dict.fromkeys(verdict.left_behind[:_NOTES_PER_CLUSTER])
+                )
+        self._ledger.move(job, state, event)
+
+    def _lose(self, job: Job, state: JobState, reason: str) -> None:
+        state = replace(state, losses=state.losses + 1)
+        eviction = Evicted(state.attempt, state.usage, reason)
+        if state.losses < self._max_losses:
+            self._ledger.move(job, enter(state, "idle", job.now), eviction)
+            return
+        self._ledger.record(job.cluster, [(job.proc, job.proc + 1)], [eviction], job.now)
+        cause = (
+            f"{state.losses} attempts were lost through no fault of the job's. The last: {reason}"
+        )
+        self._conclude(job, state, Held(cause, HoldCode.POOL_POLICY.value), has_outputs=False)
+
+
+def _hold_for(failure: Failure, state: JobState, memory_request: int) -> Held:
+    code = _HOLD_CODES[failure.cause]
+    if code is HoldCode.MEMORY:
+        used = -(-state.usage.memory_kib // 1024)
+        reason = f"The job used {used} MB of memory, more than its request of {memory_request} MB"
+        return Held(reason, code.value, _MEMORY_SUBCODE)
+    return Held(failure.message, code.value, failure.errno)
+
+
+def _sum(total: Usage, usage: Usage) -> Usage:
+    if total == NO_USAGE:
+        return usage
+    return Usage(
+        total.seconds + usage.seconds,
+        total.user_cpu + usage.user_cpu,
+        total.system_cpu + usage.system_cpu,
+        max(total.memory_kib, usage.memory_kib),
+        max(total.disk_kib, usage.disk_kib),
+        total.bytes_in + usage.bytes_in,
+        total.bytes_out + usage.bytes_out,
+    )

@@ -1,0 +1,218 @@
+"""Jobs and slots that no expression can tell apart form a class, and classes are matched once.
+
+A clause that needs what is free on a slot, a job's memory or disk request, or the time cannot be
+settled for a class. Such clauses are the residual, which is evaluated for each match.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from glidepool.classad import Expr, Scope, is_true, lookup, parse, unparse
+from glidepool.core.job import Job
+from glidepool.core.reach import Reach
+from glidepool.core.requests import STANDARD, UnusableRequest, request_keys, request_of
+from glidepool.core.slots import Pilot, SlotAd
+from glidepool.model.state import Request
+
+_SIZES = frozenset({"requestmemory", "requestdisk"})
+
+
+def size_clause(resource: str) -> str:
+    name = STANDARD.get(resource, resource)
+    return f"TARGET.{name} >= Request{name}"
+
+
+_SIZE_CLAUSES = frozenset(size_clause(name).lower() for name in STANDARD)
+
+
+def clauses_of(ad: Scope, key: str) -> tuple[Expr, ...]:
+    """A requirement's clauses, less those on size and deferral: the matchmaker sees to those."""
+    value = ad.get(key)
+    if value is None or value is True:
+        return ()
+    return _split(value if isinstance(value, Expr) else parse(unparse(value)))
+
+
+@lru_cache(maxsize=1024)
+def _split(expr: Expr) -> tuple[Expr, ...]:
+    return tuple(
+        clause
+        for clause in expr.conjuncts()
+        if str(clause).lower() not in _SIZE_CLAUSES
+        and ("", "deferraltime") not in clause.references
+    )
+
+
+def _all_hold(clauses: Iterable[Expr], my: Scope, target: Scope, now: float) -> bool:
+    return all(is_true(clause.evaluate(my, target, now)) for clause in clauses)
+
+
+def rank(my: Scope, target: Scope, now: float) -> float:
+    value = lookup(my, "rank", target, now)
+    return float(value) if isinstance(value, int | float) and value == value else 0.0
+
+
+def _signature(ad: Scope, keys: Iterable[str]) -> tuple[object, ...]:
+    # Source text, because Python holds 1, 1.0 and True to be equal and ClassAds do not.
+    return tuple(
+        (key, unparse(value)) for key in sorted(keys) if (value := ad.get(key)) is not None
+    )
+
+
+class SlotClass:
+    def __init__(self, sample: Pilot, settled: list[Expr], residual: list[Expr]) -> None:
+        self.sample, self.settled, self.residual = sample.whole, settled, residual
+        self.volatile = Reach(sample.ad, exprs=residual).volatile
+        self.pilots: dict[int, Pilot] = {}
+        self.open: dict[int, Pilot] = {}
+        """Those that take jobs and have a free core."""
+
+
+class Tier(NamedTuple):
+    """The slots that accept a class of jobs and rank it equally, in the jobs' order of liking."""
+
+    slot_rank: float
+    classes: list[SlotClass]
+
+
+class JobClass:
+    def __init__(self, sample: Job, settled: list[Expr], residual: list[Expr]) -> None:
+        self.sample, self.settled, self.residual = sample, settled, residual
+        self.volatile = Reach(sample, exprs=residual).volatile
+        self.ranks_each_match = False
+        self.verdicts: WeakKeyDictionary[SlotClass, tuple[float, float] | None] = (
+            WeakKeyDictionary()
+        )
+        self.tiers: list[Tier] | None = None
+
+    def verdict(self, slots: SlotClass) -> tuple[float, float] | None:
+        """The slots' rank of these jobs and the jobs' rank of the slots, if they match."""
+        if slots not in self.verdicts:
+            job, slot, now = self.sample, slots.sample, self.sample.now
+            matches = _all_hold(self.settled, job, slot, now)
+            matches = matches and _all_hold(slots.settled, slot, job, now)
+            self.verdicts[slots] = (rank(slot, job, now), rank(job, slot, now)) if matches else None
+        return self.verdicts[slots]
+
+    def residual_holds(self, job: Job, slots: SlotClass, slot: SlotAd) -> bool:
+        if not self.residual and not slots.residual:
+            return True
+        now = job.now
+        return _all_hold(self.residual, job, slot, now) and _all_hold(
+            slots.residual, slot, job, now
+        )
+
+
+class Classes:
+    def __init__(self) -> None:
+        self.resources = set(STANDARD)
+        self.slot_class: dict[int, SlotClass] = {}
+        """By pilot."""
+        self._slot_classes: dict[object, SlotClass] = {}
+        self._job_classes: WeakValueDictionary[object, JobClass] = WeakValueDictionary()
+        self._asked_of_jobs: set[str] = set()
+        self._asked_of_slots: set[str] = set()
+        self._changing = {*STANDARD, *_SIZES, "availablegpus"}
+        """Names whose values differ within a class, or from one match to the next."""
+
+    @property
+    def job_keys(self) -> list[str]:
+        """Jobs that agree on these, and on what these refer to, are interchangeable."""
+        own = ("requirements", "rank", "requiregpus")
+        return [*own, *self._asked_of_jobs, *request_keys(self.resources)]
+
+    def add_pilot(self, pilot: Pilot) -> bool:
+        """Return whether it tells apart jobs that were alike, which must be classed again."""
+        asked = Reach(pilot.ad, keys=("start", "rank", *self._asked_of_slots)).other
+        custom = {name.lower() for name in pilot.state.machine.expressions} - {"start", "rank"}
+        changing = {key for key in custom if self._is_residual(Reach(pilot.whole, keys=[key]))}
+        changing |= pilot.resource_names.keys()
+        news = not (asked <= self._asked_of_jobs and changing <= self._changing)
+        if news:
+            self._asked_of_jobs |= asked
+            self._changing |= changing
+            self.resources |= pilot.resource_names.keys()
+            self._job_classes.clear()
+        self._place(pilot)
+        return news
+
+    def remove_pilot(self, pilot: Pilot) -> None:
+        slots = self.slot_class.pop(pilot.id)
+        del slots.pilots[pilot.id]
+        slots.open.pop(pilot.id, None)
+        if not slots.pilots:
+            self._slot_classes = {k: c for k, c in self._slot_classes.items() if c is not slots}
+            self._forget_tiers()
+
+    def classify(self, job: Job) -> JobClass:
+        clauses = clauses_of(job, "requirements")
+        reach = Reach(job, keys=("rank", "requiregpus", *self._asked_of_jobs), exprs=clauses)
+        keys = job.cluster.template.names.keys() if reach.unbounded else reach.own
+        signature = (clauses, _signature(job, keys - _SIZES))
+        if found := self._job_classes.get(signature):
+            return found
+        if not reach.other <= self._asked_of_slots:
+            self._asked_of_slots |= reach.other
+            self._regroup_pilots()
+        made = self._job_classes[signature] = JobClass(job, *self._divide(clauses, job))
+        made.ranks_each_match = self._is_residual(Reach(job, keys=["rank"]))
+        return made
+
+    def tiers(self, jobs: JobClass) -> list[Tier]:
+        if jobs.tiers is None:
+            verdicts = [(v, c) for c in self._slot_classes.values() if (v := jobs.verdict(c))]
+            jobs.tiers = []
+            for (slot_rank, _), slots in sorted(verdicts, key=lambda pair: pair[0], reverse=True):
+                if not jobs.tiers or jobs.tiers[-1].slot_rank != slot_rank:
+                    jobs.tiers.append(Tier(slot_rank, []))
+                jobs.tiers[-1].classes.append(slots)
+        return jobs.tiers
+
+    def fixed_request(self, job: Job) -> Request | None:
+        """What the job asks for; None if that depends on the slot."""
+        keys = [key for key in request_keys(self.resources) if isinstance(job.get(key), Expr)]
+        reach = Reach(job, keys=(key for key in keys if job.get(f"{key}isdefault") is not True))
+        if any(scope == "target" for expr in reach.exprs for scope, _ in expr.references):
+            return None
+        if any(key in self.resources or key.startswith("total") for key in reach.other):
+            return None
+        try:
+            return request_of(job, self.resources)
+        except UnusableRequest:
+            return None
+
+    def _place(self, pilot: Pilot) -> None:
+        keys = Reach(pilot.ad, keys=("start", "rank", *self._asked_of_slots)).own
+        signature = _signature(pilot.ad, keys)
+        if signature not in self._slot_classes:
+            divided = self._divide(clauses_of(pilot.ad, "start"), pilot.whole)
+            self._slot_classes[signature] = SlotClass(pilot, *divided)
+            self._forget_tiers()
+        slots = self.slot_class[pilot.id] = self._slot_classes[signature]
+        slots.pilots[pilot.id] = pilot
+
+    def _regroup_pilots(self) -> None:
+        old, self._slot_classes = self._slot_classes, {}
+        for slots in old.values():
+            for pilot in slots.pilots.values():
+                self._place(pilot)
+            for pilot in slots.open.values():
+                self.slot_class[pilot.id].open[pilot.id] = pilot
+
+    def _forget_tiers(self) -> None:
+        for jobs in self._job_classes.values():
+            jobs.tiers = None
+
+    def _divide(self, clauses: Iterable[Expr], ad: Scope) -> tuple[list[Expr], list[Expr]]:
+        settled: list[Expr] = []
+        residual: list[Expr] = []
+        for clause in clauses:
+            (residual if self._is_residual(Reach(ad, exprs=[clause])) else settled).append(clause)
+        return settled, residual
+
+    def _is_residual(self, reach: Reach) -> bool:
+        return reach.volatile or not self._changing.isdisjoint(reach.own | reach.other)

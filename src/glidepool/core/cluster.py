@@ -1,0 +1,113 @@
+"""The jobs of one submission: a template, and a state for each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from glidepool.model.api import Phase
+from glidepool.model.state import FINISHED, JobState, StoredCluster
+from glidepool.model.template import Template
+
+
+class Tally:
+    """Counts of jobs, kept up to date so that no summary has to visit the jobs."""
+
+    def __init__(self) -> None:
+        self.phases: Counter[Phase] = Counter()
+        self.failures: Counter[str] = Counter()
+        self.queued: Counter[Phase] = Counter()
+        """The jobs in HTCondor's sense of the queue: unfinished, or kept by `leave_in_queue`."""
+        self.placed = 0
+
+    def add(self, state: JobState, count: int) -> None:
+        phase = state.phase
+        self.phases[phase] += count
+        if phase not in FINISHED or state.kept:
+            self.queued[phase] += count
+        if phase == "failed":
+            self.failures[str(state.exit)] += count
+        if state.placement:
+            self.placed += count
+
+
+class Cluster:
+    def __init__(self, stored: StoredCluster) -> None:
+        self.template = Template(stored.spec)
+        self.id, self.count = self.template.id, self.template.count
+        self.owner, self.submitted = stored.owner, stored.submitted
+        self.states = [JobState("idle", stored.submitted)] * self.count
+        for (first, stop), state in stored.states:
+            self.states[first:stop] = [state] * (stop - first)
+        self.tally = self._tally(range(self.count))
+        self.left_behind: dict[str, None] = {}
+        """The first few directories that its jobs left on their nodes."""
+
+        self.max_queued = self._throttle("jobmaterializelimit")
+        self.max_idle = self._throttle("jobmaterializemaxidle")
+        self.throttled = bool(self.max_queued or self.max_idle)
+        self.admitted = self._started_so_far() if self.throttled else self.count
+        """Jobs from this number on are kept back by `max_materialize` or `max_idle`."""
+        self.admitted_tally = self._tally(range(self.admitted)) if self.throttled else self.tally
+
+    @property
+    def done(self) -> bool:
+        return not self.tally.placed and not self.tally.queued.total()
+
+    def set_state(self, procs: Sequence[int], state: JobState) -> None:
+        """The jobs must share one state beforehand."""
+        states, count = self.states, len(procs)
+        old = states[procs[0]]
+        for proc in procs:
+            states[proc] = state
+        self.tally.add(old, -count)
+        self.tally.add(state, count)
+        if self.throttled:
+            admitted = sum(proc < self.admitted for proc in procs)
+            self.admitted_tally.add(old, -admitted)
+            self.admitted_tally.add(state, admitted)
+
+    def runs(self, procs: range) -> Iterator[tuple[JobState, range]]:
+        """Neighbouring jobs that share a state."""
+        first = procs.start
+        for _, run in groupby(self.states[first : procs.stop], id):
+            states = list(run)
+            yield states[0], range(first, first + len(states))
+            first += len(states)
+
+    def still(self, state: JobState, procs: Iterable[int]) -> list[int]:
+        """Those of the jobs that have not left this state."""
+        states = self.states
+        return [proc for proc in procs if states[proc] is state]
+
+    def full_throttle(self) -> tuple[str, int] | None:
+        """The command that keeps the next job back, and its value."""
+        queued = self.admitted_tally.queued
+        if self.max_queued and queued.total() >= self.max_queued:
+            return "max_materialize", self.max_queued
+        if self.max_idle and queued["idle"] + queued["held"] >= self.max_idle:
+            return "max_idle", self.max_idle
+        return None
+
+    def admit(self) -> range:
+        """Let in as many more jobs as the throttles allow."""
+        first = self.admitted
+        while self.admitted < self.count and not self.full_throttle():
+            self.admitted_tally.add(self.states[self.admitted], 1)
+            self.admitted += 1
+        return range(first, self.admitted)
+
+    def _tally(self, procs: range) -> Tally:
+        tally = Tally()
+        for state, run in self.runs(procs):
+            tally.add(state, len(run))
+        return tally
+
+    def _throttle(self, key: str) -> int:
+        limit = self.template.get(key, 0)
+        return limit if isinstance(limit, int) and limit > 0 else 0
+
+    def _started_so_far(self) -> int:
+        runs = self.runs(range(self.count))
+        return max((run.stop for state, run in runs if state.attempt), default=0)

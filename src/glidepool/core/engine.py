@@ -1,0 +1,158 @@
+"""The core as the server sees it: inputs go in, and `decide` says what to commit and then do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from glidepool.classad import lookup
+from glidepool.core import policy
+from glidepool.core.agenda import Agenda
+from glidepool.core.attempts import Attempts
+from glidepool.core.cluster import Cluster
+from glidepool.core.fleet import Fleet
+from glidepool.core.job import Job
+from glidepool.core.ledger import Effect, Ledger, Review
+from glidepool.core.limits import Limits
+from glidepool.core.matchmaker import Matchmaker
+from glidepool.core.mismatch import mismatches
+from glidepool.core.policy import HoldCode
+from glidepool.core.reach import alike
+from glidepool.core.transitions import Action, apply
+from glidepool.core.waiting import Batch
+from glidepool.model.events import Held, Removed, Submitted
+from glidepool.model.settings import Settings
+from glidepool.model.state import Changes, PilotState, StoredCluster, spans
+from glidepool.model.template import ClusterSpec
+from glidepool.model.transfer import text
+
+_JOBS_REVIEWED_PER_PASS = 2000
+_EXPIRY_CHECKS = 10
+"""How often, within its time, a job that may expire is checked for a slot that fits."""
+
+
+class Decisions(NamedTuple):
+    changes: Changes
+    effects: list[Effect]
+    """To be carried out only once the changes are committed."""
+    finished: list[Cluster]
+
+
+class _Expiring(NamedTuple):
+    batch: Batch
+    after: float
+    unmatched_since: float | None
+
+
+class Engine:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.matchmaker = Matchmaker(Limits(settings.concurrency_limits))
+        self.ledger = Ledger(self.matchmaker)
+        self.attempts = Attempts(self.ledger, settings.pool.max_losses)
+        self.fleet = Fleet(self.ledger, self.attempts, float(settings.pool.lease))
+        self.clusters, self.pilots = self.ledger.clusters, self.ledger.pilots
+        self._expiring = Agenda[_Expiring](lambda item: item.batch.first() is not None)
+
+    def restore(
+        self,
+        pilots: Iterable[PilotState],
+        clusters: Iterable[StoredCluster],
+        now: float,
+        uptime: float,
+    ) -> None:
+        """Load what was committed. Every lease is counted afresh."""
+        for pilot in pilots:
+            self.fleet.add(pilot, now, uptime)
+        tenants = []
+        for stored in clusters:
+            cluster = Cluster(stored)
+            self.ledger.add(cluster, now)
+            runs = cluster.runs(range(cluster.count))
+            tenants += [
+                (state.placement, cluster, run[0]) for state, run in runs if state.placement
+            ]
+        for placement, cluster, proc in sorted(tenants, key=lambda tenant: tenant[0].slot):
+            self.matchmaker.occupy(self.pilots[placement.pilot], cluster, proc, placement)
+
+    def submit(self, cluster: Cluster, spec: ClusterSpec, now: float) -> None:
+        self.ledger.changes.clusters.append(StoredCluster(spec, cluster.owner, cluster.submitted))
+        self.ledger.add(cluster, now)
+        template, everyone = cluster.template, range(cluster.count)
+        for procs in template.group(["submiteventusernotes"], everyone):
+            notes = text(Job(cluster, procs[0], now), "submiteventusernotes")
+            self.ledger.record(cluster, spans(procs), [Submitted(notes)], now)
+        held = [
+            p
+            for p in template.group(["jobstatus"], everyone)
+            if template.get("jobstatus", p[0]) == 5
+        ]
+        hold = Held("submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD.value)
+        self.act(cluster, held, hold, now)
+
+    def act(
+        self, cluster: Cluster, groups: Iterable[Sequence[int]], action: Action, now: float
+    ) -> int:
+        return apply(self.ledger, cluster, groups, action, now)
+
+    def delivered(
+        self, cluster: int, proc: int, attempt: int, error: str, errno: int, now: float
+    ) -> None:
+        if waiting := self.ledger.deliveries.get((cluster, proc)):
+            job = Job(waiting, proc, now)
+            if job.state.attempt == attempt:
+                self.attempts.delivered(job, error, errno)
+
+    def decide(self, now: float) -> Decisions:
+        """Apply the policies that are due, start what can start, and end the batch."""
+        self.fleet.end_rests(now)
+        self._review_policies(now)
+        self.ledger.admit(now)
+        for match in self.matchmaker.matches(now):
+            self.attempts.begin(match)
+        self._expire_unmatched(now)
+        return Decisions(*self.ledger.close(now))
+
+    @property
+    def next_decision(self) -> float | None:
+        """When `decide` has work even if no input comes."""
+        agendas = (self.ledger.reviews, self.fleet.rests, self._expiring)
+        moments = (self.matchmaker.next_pass, *(agenda.next for agenda in agendas))
+        return min((moment for moment in moments if moment is not None), default=None)
+
+    def _review_policies(self, now: float) -> None:
+        budget = _JOBS_REVIEWED_PER_PASS
+        for cluster, procs, state in self.ledger.reviews.due(now):
+            procs = cluster.still(state, procs)
+            keys = policy.periodic_keys(Job(cluster, procs[0], now, state))
+            keys += ["periodicholdreason", "periodicholdsubcode"]
+            for job, group in alike(cluster, procs, state, keys, now):
+                budget -= 1
+                if action := policy.review(job):
+                    self.act(cluster, [group], action, now)
+                elif (moment := policy.next_review(job)) is not None:
+                    self.ledger.reviews.add(moment, Review(cluster, group, state))
+            if budget <= 0:
+                break
+
+    def _expire_unmatched(self, now: float) -> None:
+        for job, batch in self.matchmaker.new_batches:
+            own = lookup(job, "expireunmatched", None, now)
+            after = own if isinstance(own, int | float) else self.settings.pool.expire_unmatched
+            if after and after > 0:
+                self._expiring.add(now, _Expiring(batch, after, None))
+        self.matchmaker.new_batches.clear()
+        for batch, after, since in self._expiring.due(now):
+            job = Job(batch.cluster, batch.first() or 0, now)
+            unmatched = not any(self.matchmaker.hosts(job, self.matchmaker.batch_for(job, ())))
+            since = (now if since is None else since) if unmatched else None
+            if since is not None and now >= since + after:
+                why = " ".join(
+                    reason.message for reason in mismatches(self.matchmaker, self.pilots, job)
+                )
+                removal = Removed(f"No slot could run it for {after:g} s. {why}")
+                self.act(batch.cluster, [batch.procs()], removal, now)
+            else:
+                check = now + after / _EXPIRY_CHECKS
+                moment = check if since is None else min(check, since + after)
+                self._expiring.add(moment, _Expiring(batch, after, since))

@@ -1,0 +1,133 @@
+"""The pilots' comings and goings, and the leases under which they hold jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from glidepool.core.agenda import Agenda
+from glidepool.core.attempts import Attempts, Failure, Result
+from glidepool.core.job import Job
+from glidepool.core.ledger import Dismiss, Kill, Ledger
+from glidepool.core.slots import Pilot
+from glidepool.model.state import Machine, PilotState
+
+AttemptId = tuple[int, int, int]
+
+_REST_AFTER_FAULT = 30.0
+"""A broken node fails jobs at once, so it would otherwise eat the whole queue's retries."""
+
+
+def lease_with_margin(lease: float) -> float:
+    """The pilot kills its jobs after the lease; the margin is its time to do so."""
+    return lease + min(max(lease / 10, 2.0), 60.0)
+
+
+class Fleet:
+    """Leases run on `uptime`, a steady clock: setting the date must not end one."""
+
+    def __init__(self, ledger: Ledger, attempts: Attempts, lease: float) -> None:
+        self._ledger, self._attempts, self._lease = ledger, attempts, lease
+        self._matchmaker = ledger.matchmaker
+        self.pilots = ledger.pilots
+        self.expiry: dict[int, float] = {}
+        self.rests = Agenda[Pilot](lambda pilot: pilot.id in self.pilots)
+
+    def add(self, state: PilotState, now: float, uptime: float) -> Pilot:
+        """Take in a pilot that is new, or was loaded from the store."""
+        pilot = self.pilots[state.id] = Pilot(state)
+        self.heard(pilot, uptime)
+        self._offer(pilot, now)
+        return pilot
+
+    def _offer(self, pilot: Pilot, now: float) -> None:
+        if self._matchmaker.add_pilot(pilot):
+            self._ledger.enqueue_all(now)
+
+    def hello(
+        self, id: int, machine: Machine, held: Collection[AttemptId], now: float, uptime: float
+    ) -> tuple[Pilot, list[AttemptId]]:
+        """A pilot has connected. Return it, and those of its attempts that are void."""
+        pilot = self.pilots.get(id)
+        if not pilot:
+            state = self._ledger.changes.pilots[id] = PilotState(id, machine, now, self._lease)
+            pilot = self.add(state, now, uptime)
+        self.heard(pilot, uptime)
+        void = [attempt for attempt in held if not self._attempts.current(pilot, *attempt, now)]
+        still_held = set(held)
+        for job in self._jobs_on(pilot, now):
+            if (job.cluster.id, job.proc, job.state.attempt) not in still_held:
+                self._attempts.withdraw(pilot, job)
+            elif job.state.phase != "running":
+                self._ledger.effects.append(Kill(pilot, job))
+        pilot.connected = True
+        self._matchmaker.refresh(pilot)
+        self.dismiss_if_drained(pilot)
+        return pilot, void
+
+    def heard(self, pilot: Pilot, uptime: float) -> None:
+        self.expiry[pilot.id] = uptime + lease_with_margin(pilot.state.lease)
+
+    def disconnected(self, pilot: Pilot) -> None:
+        pilot.connected = False
+        if pilot.id in self.pilots:
+            self._matchmaker.refresh(pilot)
+
+    def leaving(self, pilot: Pilot) -> None:
+        pilot.leaving = True
+        self._matchmaker.refresh(pilot)
+
+    def ended(self, pilot: Pilot, job: Job, result: Result) -> None:
+        if result.failure and result.failure.cause == "node":
+            pilot.fault = result.failure.message
+            self.rests.add(job.now + _REST_AFTER_FAULT, pilot)
+        self._attempts.end(pilot, job, result)
+        self.dismiss_if_drained(pilot)
+
+    def gone(self, pilot: Pilot, cause: str, now: float) -> None:
+        """None of the pilot's jobs can be running any more."""
+        failure = Failure("evicted", f"Its pilot, {pilot.name}, {cause}")
+        for job in self._jobs_on(pilot, now):
+            self._attempts.end(pilot, job, Result(failure=failure))
+        self._matchmaker.remove_pilot(pilot)
+        del self.pilots[pilot.id], self.expiry[pilot.id]
+        self._ledger.changes.pilots[pilot.id] = None
+
+    def drain(self, pilot: Pilot, draining: bool, evict: bool = False) -> None:
+        pilot.state = self._ledger.changes.pilots[pilot.id] = replace(
+            pilot.state, draining=draining
+        )
+        self._matchmaker.refresh(pilot)
+        if draining and evict:
+            self._ledger.effects.append(Dismiss(pilot, "drained"))
+        else:
+            self.dismiss_if_drained(pilot)
+
+    def resize(self, pilot: Pilot, cpus: int, now: float) -> None:
+        """Jobs that no longer fit run on, and nothing starts until enough of them have ended."""
+        machine = replace(
+            pilot.state.machine, resources=pilot.state.machine.resources | {"Cpus": cpus}
+        )
+        self._matchmaker.remove_pilot(pilot)
+        pilot.state = self._ledger.changes.pilots[pilot.id] = replace(pilot.state, machine=machine)
+        pilot.free.amounts["cpus"] += cpus - pilot.whole.amounts["cpus"]
+        pilot.whole.amounts["cpus"] = pilot.ad["TotalCpus"] = pilot.ad["TotalSlotCpus"] = cpus
+        self._offer(pilot, now)
+        self._matchmaker.refresh(pilot)
+
+    def dismiss_if_drained(self, pilot: Pilot) -> None:
+        if pilot.state.draining and not pilot.tenants:
+            self._ledger.effects.append(Dismiss(pilot, "drained"))
+
+    def end_rests(self, now: float) -> None:
+        for pilot in self.rests.due(now):
+            pilot.fault = None
+            self._matchmaker.refresh(pilot)
+
+    def expired(self, uptime: float) -> list[Pilot]:
+        """The pilots that have by now killed their jobs, if they are alive at all."""
+        return [self.pilots[id] for id, expiry in self.expiry.items() if expiry <= uptime]
+
+    def _jobs_on(self, pilot: Pilot, now: float) -> list[Job]:
+        return [Job(tenant.cluster, tenant.proc, now) for tenant in pilot.tenants.values()]

@@ -1,0 +1,142 @@
+"""One job, seen as a ClassAd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from glidepool.classad import Expr, Value, parse_value
+from glidepool.core.cluster import Cluster
+from glidepool.model.api import Phase
+from glidepool.model.events import Usage
+from glidepool.model.state import FINISHED, JobState
+
+JOB_STATUS: dict[Phase | None, int] = {
+    None: 0,
+    "idle": 1,
+    "running": 2,
+    "removed": 3,
+    "succeeded": 4,
+    "failed": 4,
+    "held": 5,
+}
+
+
+class Job:
+    """A job at one moment. Its ad is its edits over its state over its cluster's template."""
+
+    __slots__ = ("cluster", "now", "proc", "state")
+
+    def __init__(
+        self, cluster: Cluster, proc: int, now: float, state: JobState | None = None
+    ) -> None:
+        self.cluster, self.proc, self.now = cluster, proc, now
+        self.state = state or cluster.states[proc]
+
+    @property
+    def id(self) -> str:
+        return f"{self.cluster.id}.{self.proc}"
+
+    def at(self, now: float) -> Job:
+        return Job(self.cluster, self.proc, now, self.state)
+
+    def get(self, key: str) -> Value | Expr | None:
+        edits = self.state.edits
+        if edits and key in edits:
+            return parse_value(edits[key][1])
+        if derive := _DERIVE.get(key):
+            value = derive(self, self.state)
+            if value is not None or key not in _ESTIMATED_AT_SUBMIT:
+                return value
+        return self.cluster.template.get(key, self.proc)
+
+    def name(self, key: str) -> str:
+        """How the attribute is spelled."""
+        if self.state.edits and key in self.state.edits:
+            return self.state.edits[key][0]
+        return DERIVED.get(key) or self.cluster.template.names.get(key, key)
+
+    def items(self) -> Iterator[tuple[str, Value | Expr]]:
+        for key in sorted({*self.cluster.template.names, *DERIVED, *(self.state.edits or ())}):
+            if (value := self.get(key)) is not None:
+                yield self.name(key), value
+
+
+def _whole(moment: float | None) -> int | None:
+    return None if moment is None else int(moment)
+
+
+def _is_placed(state: JobState) -> bool:
+    return state.phase == "running" and state.placement is not None
+
+
+def _wall_clock(job: Job, state: JobState) -> float:
+    running = int(job.now) - int(state.started or 0) if _is_placed(state) else 0
+    return float(round(state.total.seconds) + running)
+
+
+def _executing_since(_: Job, state: JobState) -> int | None:
+    fetching = state.placement and not state.placement.executing
+    return None if fetching or not state.starts else _whole(state.started)
+
+
+def _cumulative(field: Callable[[Usage], float]) -> Callable[[Job, JobState], float]:
+    return lambda _, s: field(s.total) + (field(s.usage) if s.placement else 0.0)
+
+
+def _mib(kib: int) -> int | None:
+    return -(-kib // 1024) or None
+
+
+def _holding(state: JobState) -> bool:
+    return state.phase == "held"
+
+
+_ATTRIBUTES: dict[str, Callable[[Job, JobState], Value | None]] = {
+    "MyType": lambda j, s: "Job",
+    "Owner": lambda j, s: j.cluster.owner,
+    "QDate": lambda j, s: int(j.cluster.submitted),
+    "TotalSubmitProcs": lambda j, s: j.cluster.count,
+    "JobStatus": lambda j, s: JOB_STATUS[s.phase],
+    "LastJobStatus": lambda j, s: JOB_STATUS[s.previous],
+    "EnteredCurrentStatus": lambda j, s: int(s.since),
+    "CompletionDate": lambda j, s: int(s.since) if s.phase in FINISHED - {"removed"} else 0,
+    "JobStartDate": lambda j, s: _whole(s.first_started),
+    "JobCurrentStartDate": lambda j, s: _whole(s.started),
+    "JobCurrentStartExecutingDate": _executing_since,
+    "JobRunCount": lambda j, s: s.attempt,
+    "NumShadowStarts": lambda j, s: s.attempt,
+    "NumJobStarts": lambda j, s: s.starts,
+    "NumJobCompletions": lambda j, s: s.completions,
+    "NumRestarts": lambda j, s: 0,  # HTCondor counts restarts from a checkpoint here
+    "NumHolds": lambda j, s: s.holds or None,
+    "RemoteHost": lambda j, s: s.slot_name if _is_placed(s) else None,
+    "LastRemoteHost": lambda j, s: None if _is_placed(s) else s.slot_name,
+    "AssignedGPUs": lambda j, s: ",".join(s.placement.gpus) or None if s.placement else None,
+    "RemoteWallClockTime": _wall_clock,
+    "RemoteUserCpu": lambda j, s: s.usage.user_cpu,
+    "RemoteSysCpu": lambda j, s: s.usage.system_cpu,
+    "CumulativeRemoteUserCpu": _cumulative(lambda usage: usage.user_cpu),
+    "CumulativeRemoteSysCpu": _cumulative(lambda usage: usage.system_cpu),
+    "MemoryUsage": lambda j, s: _mib(s.usage.memory_kib or s.total.memory_kib),
+    "ResidentSetSize": lambda j, s: s.usage.memory_kib or s.total.memory_kib or None,
+    "ImageSize": lambda j, s: s.usage.memory_kib or s.total.memory_kib or None,
+    "DiskUsage": lambda j, s: s.usage.disk_kib or s.total.disk_kib or None,
+    "BytesRecvd": lambda j, s: float(s.total.bytes_in),
+    "BytesSent": lambda j, s: float(s.total.bytes_out),
+    "ExitBySignal": lambda j, s: s.exit is not None and s.exit.signal is not None,
+    "ExitCode": lambda j, s: s.exit.code if s.exit else None,
+    "ExitSignal": lambda j, s: s.exit.signal if s.exit else None,
+    "ExitStatus": lambda j, s: 0,
+    "HoldReason": lambda j, s: s.hold.reason if s.hold and _holding(s) else None,
+    "HoldReasonCode": lambda j, s: s.hold.code if s.hold and _holding(s) else None,
+    "HoldReasonSubCode": lambda j, s: s.hold.subcode if s.hold and _holding(s) else None,
+    "LastHoldReason": lambda j, s: s.hold.reason if s.hold and not _holding(s) else None,
+    "LastHoldReasonCode": lambda j, s: s.hold.code if s.hold and not _holding(s) else None,
+    "LastHoldReasonSubCode": lambda j, s: s.hold.subcode if s.hold and not _holding(s) else None,
+    "RemoveReason": lambda j, s: s.removal,
+}
+_DERIVE = {name.lower(): derive for name, derive in _ATTRIBUTES.items()}
+_ESTIMATED_AT_SUBMIT = frozenset({"imagesize", "diskusage"})
+
+DERIVED = {name.lower(): name for name in _ATTRIBUTES}
+"""The attributes that come from a job's state, and their spelling."""

@@ -1,0 +1,141 @@
+"""The one place where a job's state changes, so that every index and the journal keep in step."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from glidepool.core import policy
+from glidepool.core.agenda import Agenda
+from glidepool.core.cluster import Cluster
+from glidepool.core.job import Job
+from glidepool.core.matchmaker import Matchmaker
+from glidepool.core.slots import JobId, Pilot
+from glidepool.model.events import Event, Record, Span
+from glidepool.model.state import Changes, JobState, spans
+
+_REVIEW_SLICE = 2000
+_SWEEP_AFTER = 10_000
+
+
+class Start(NamedTuple):
+    """Send the job's latest attempt to this pilot."""
+
+    pilot: Pilot
+    job: Job
+
+
+class Kill(NamedTuple):
+    pilot: Pilot
+    job: Job
+
+
+class Dismiss(NamedTuple):
+    pilot: Pilot
+    reason: str
+
+
+Effect = Start | Kill | Dismiss
+
+
+class Review(NamedTuple):
+    cluster: Cluster
+    procs: Sequence[int]
+    state: JobState
+
+    def matters(self) -> bool:
+        states = self.cluster.states
+        return any(states[proc] is self.state for proc in self.procs)
+
+
+class Ledger:
+    def __init__(self, matchmaker: Matchmaker) -> None:
+        self.matchmaker = matchmaker
+        self.clusters: dict[int, Cluster] = {}
+        """Those with a job in the queue."""
+        self.pilots: dict[int, Pilot] = {}
+        self.deliveries: dict[JobId, Cluster] = {}
+        """The jobs whose outputs a courier should deliver now."""
+        self.reviews = Agenda[Review](Review.matters)
+        self.changes = Changes()
+        self.effects: list[Effect] = []
+        self._touched: dict[int, Cluster] = {}
+        self._with_policy: set[int] = set()
+        self._abandoned = 0
+
+    def add(self, cluster: Cluster, now: float) -> None:
+        """Index a cluster that is new, or was loaded from the store."""
+        self.clusters[cluster.id] = self._touched[cluster.id] = cluster
+        patterns, constants = cluster.template.patterns, cluster.template.constants
+        if any(key in patterns or constants.get(key) for key in policy.PERIODIC_KEYS):
+            self._with_policy.add(cluster.id)
+        for state, run in cluster.runs(range(cluster.count)):
+            self._index(cluster, run, state, now)
+
+    def move(self, job: Job, state: JobState, *events: Event) -> None:
+        self.move_all(job.cluster, (job.proc,), state, job.now)
+        self.record(job.cluster, [(job.proc, job.proc + 1)], events, job.now)
+
+    def move_all(self, cluster: Cluster, procs: Sequence[int], state: JobState, now: float) -> None:
+        """Give jobs that share one state another. The caller records the event."""
+        old = cluster.states[procs[0]]
+        cluster.set_state(procs, state)
+        self._touched[cluster.id] = cluster
+        for span in spans(procs):
+            self.changes.states.pop((cluster.id, span), None)
+            self.changes.states[cluster.id, span] = state
+        if old.verdict:
+            self.deliveries.pop((cluster.id, procs[0]), None)
+            if not state.verdict:
+                self.changes.delivered.append((cluster.id, procs[0]))
+        if old.phase == "idle" and state.phase != "running":
+            self._abandoned += len(procs)
+        self._index(cluster, procs, state, now)
+
+    def record(
+        self, cluster: Cluster, procs: list[Span], events: Iterable[Event], now: float
+    ) -> None:
+        self.changes.records += [Record(now, cluster.id, procs, event) for event in events]
+
+    def enqueue_all(self, now: float) -> None:
+        for cluster in self.clusters.values():
+            self._enqueue_idle(cluster, range(cluster.admitted), now)
+
+    def admit(self, now: float) -> None:
+        """Let throttled clusters fill the room that recent changes made."""
+        for cluster in self._touched.values():
+            if cluster.throttled:
+                self._enqueue_idle(cluster, cluster.admit(), now)
+
+    def close(self, now: float) -> tuple[Changes, list[Effect], list[Cluster]]:
+        """End a batch: what to commit, what to do then, and the clusters that it finished."""
+        self.admit(now)
+        finished = [cluster for cluster in self._touched.values() if cluster.done]
+        for cluster in finished:
+            del self.clusters[cluster.id]
+            self._with_policy.discard(cluster.id)
+            self.changes.finished[cluster.id] = now
+        if self._abandoned > _SWEEP_AFTER:
+            self.matchmaker.sweep()
+            self._abandoned = 0
+        batch = self.changes, self.effects, finished
+        self.changes, self.effects, self._touched = Changes(), [], {}
+        return batch
+
+    def _enqueue_idle(self, cluster: Cluster, procs: range, now: float) -> None:
+        for state, run in cluster.runs(procs):
+            if state.phase == "idle" and not state.placement:
+                self.matchmaker.enqueue(cluster, run, state, now)
+
+    def _index(self, cluster: Cluster, procs: Sequence[int], state: JobState, now: float) -> None:
+        if state.phase == "idle" and not state.placement:
+            admitted = procs[: bisect_left(procs, cluster.admitted)]
+            if admitted:
+                self.matchmaker.enqueue(cluster, admitted, state, now)
+        elif state.phase == "running" and state.verdict:
+            self.deliveries[cluster.id, procs[0]] = cluster
+        watched = cluster.id in self._with_policy or state.edits
+        if watched and policy.periodic_keys(Job(cluster, procs[0], now, state)):
+            for first in range(0, len(procs), _REVIEW_SLICE):
+                self.reviews.add(now, Review(cluster, procs[first : first + _REVIEW_SLICE], state))

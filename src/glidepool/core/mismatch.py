@@ -1,0 +1,167 @@
+"""Why no pilot could run a job even if it were empty, and the smallest change that would help."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from glidepool.classad import ERROR, UNDEFINED, Expr, Scope, Value, is_true, lookup, quote, unparse
+from glidepool.core.classes import clauses_of, size_clause
+from glidepool.core.job import Job
+from glidepool.core.matchmaker import Matchmaker
+from glidepool.core.reach import Reach
+from glidepool.core.requests import UnusableRequest, request_of
+from glidepool.core.slots import Pilot
+from glidepool.model import reasons
+from glidepool.model.reasons import Change, Reason
+from glidepool.model.state import Request
+
+_VALUES_SHOWN = 4
+_REACHING = {">": ">=", ">=": ">=", "<": "<=", "<=": "<=", "==": "==", "=?=": "=?=", "is": "is"}
+
+
+class _Obstacle(NamedTuple):
+    side: str
+    """`size` for a resource, `gpu` or `job` for a clause of the job's, `slot` for one of Start."""
+    what: str | Expr
+
+    def __str__(self) -> str:
+        if self.side == "size":
+            return size_clause(str(self.what))
+        return f"its own Start ({self.what})" if self.side == "slot" else str(self.what)
+
+
+def mismatches(
+    matchmaker: Matchmaker, by_id: Mapping[int, Pilot], job: Job, jobs: str | None = None
+) -> list[Reason]:
+    """`jobs` is the id to use in the commands that are suggested."""
+    pilots = list(by_id.values())
+    if not pilots:
+        return [reasons.NoPilots()]
+    try:
+        requests = [request_of(job, matchmaker.classes.resources, pilot.whole) for pilot in pilots]
+    except UnusableRequest as error:
+        return [reasons.BadRequest(job.name(error.key), unparse(job.get(error.key) or UNDEFINED))]
+    obstacles = [_obstacles(job, *pair) for pair in zip(requests, pilots, strict=True)]
+    counts = Counter(obstacle for found in obstacles for obstacle in found)
+    advisor = _Advisor(job, jobs or job.id, pilots, requests[0])
+    everywhere = [obstacle for obstacle, count in counts.items() if count == len(pilots)]
+    if everywhere:
+        return advisor.explain(everywhere)
+    closest, lacks = min(zip(pilots, obstacles, strict=True), key=lambda pair: len(pair[1]))
+    satisfied = {str(obstacle): len(pilots) - count for obstacle, count in counts.items()}
+    return [reasons.Conflict(len(pilots), satisfied, closest.name, list(map(str, lacks)))]
+
+
+def _obstacles(job: Job, request: Request, pilot: Pilot) -> list[_Obstacle]:
+    slot, now = pilot.whole, job.now
+    short = slot.shortfall(request)
+    found = [_Obstacle("size", resource) for resource in short]
+    unsuitable = "gpus" not in short and slot.gpus_for(job, request) is None
+    if unsuitable:
+        found.append(_Obstacle("gpu", "require_gpus"))
+    explained = {*short, *(["availablegpus"] if unsuitable or "gpus" in short else [])}
+    for clause in clauses_of(job, "requirements"):
+        repeats = any(key in explained for scope, key in clause.references if scope == "target")
+        if not repeats and not is_true(clause.evaluate(job, slot, now)):
+            found.append(_Obstacle("job", clause))
+    start = clauses_of(pilot.ad, "start")
+    return found + [_Obstacle("slot", c) for c in start if not is_true(c.evaluate(slot, job, now))]
+
+
+class _Advisor:
+    def __init__(self, job: Job, jobs: str, pilots: Sequence[Pilot], request: Request) -> None:
+        self._job, self._jobs, self._pilots, self._request = job, jobs, pilots, request
+
+    def explain(self, obstacles: list[_Obstacle]) -> list[Reason]:
+        found: list[Reason] = []
+        for side, what in obstacles:
+            if side == "size":
+                found.append(self._too_large(str(what)))
+            elif side == "slot" and isinstance(what, Expr):
+                found.append(self._refused(what))
+            elif side == "gpu":
+                gpus = [gpu for pilot in self._pilots for gpu in pilot.whole.gpus.values()]
+                found += self._unmet_clauses("requiregpus", "require_gpus", gpus, None)
+        unmet = [what for side, what in obstacles if side == "job" and isinstance(what, Expr)]
+        slots = [pilot.whole for pilot in self._pilots]
+        return found + self._unmet_clauses("requirements", "requirements", slots, unmet)
+
+    def _too_large(self, resource: str) -> Reason:
+        wanted = dict(self._request.amounts())[resource]
+        largest = max(pilot.whole.amounts.get(resource, 0) for pilot in self._pilots)
+        change = Change(self._jobs, f"request_{resource}", reasons.amount(resource, largest))
+        return reasons.TooLarge(resource, size_clause(resource), wanted, largest, change)
+
+    def _refused(self, clause: Expr) -> Reason:
+        job, slot = self._job, self._pilots[0].whole
+        keys = sorted(Reach(slot, exprs=[clause]).other)
+        values = {job.name(key): unparse(lookup(job, key, slot, job.now)) for key in keys}
+        return reasons.RefusedBySlots(str(clause), len(self._pilots), values)
+
+    def _unmet_clauses(
+        self, key: str, command: str, slots: Sequence[Scope], unmet: list[Expr] | None
+    ) -> list[Reason]:
+        job, clauses = self._job, clauses_of(self._job, key)
+        if unmet is None:
+            met = (c for c in clauses if any(is_true(c.evaluate(job, s, job.now)) for s in slots))
+            unmet = list(set(clauses) - set(met)) or list(clauses)
+        advice = {clause: self._nearest(clause, slots) for clause in clauses if clause in unmet}
+        mended = [advice[c].mended if c in advice else f"({c})" for c in clauses]
+        change = Change(self._jobs, command, " && ".join(filter(None, mended)) or "true")
+        return [
+            reasons.UnmetClause(
+                str(clause), subject, offered, self._undefined(clause, slots), change
+            )
+            for clause, (subject, offered, _) in advice.items()
+        ]
+
+    def _nearest(self, clause: Expr, slots: Sequence[Scope]) -> _Advice:
+        """With no comparison to move, the only change that can be named is to drop the clause."""
+        job = self._job
+        comparisons = [c for part in clause.disjuncts() if (c := part.comparison())]
+        for left, operator, right in comparisons:
+            for subject, wish in ((left, right), (right, left)):
+                values = (subject.evaluate(job, slot, job.now) for slot in slots)
+                offered = {unparse(v): v for v in values if v is not UNDEFINED and v is not ERROR}
+                if not offered or not Reach(job, exprs=[subject]).other:
+                    continue
+                wanted = wish.evaluate(job, slots[0], job.now)
+                nearest = sorted(offered, key=lambda text: _distance(offered[text], wanted))
+                sides = (subject, nearest[0]) if subject is left else (nearest[0], subject)
+                reaching = _REACHING.get(operator.lower())
+                mended = reaching and f"({sides[0]} {reaching} {sides[1]})"
+                return _Advice(str(subject), nearest[:_VALUES_SHOWN], mended)
+        return _Advice(None, [], None)
+
+    def _undefined(self, clause: Expr, slots: Sequence[Scope]) -> dict[str, str]:
+        keys = Reach(self._job, exprs=[clause]).other
+        known = {name.lower(): name for pilot in self._pilots[:100] for name in pilot.ad}
+        words = {
+            v.lower(): v for p in self._pilots[:100] for v in p.ad.values() if isinstance(v, str)
+        }
+        undefined = {}
+        for key in sorted(keys):
+            if all(slot.get(key) is None for slot in slots):
+                spelled = re.search(rf"\b{re.escape(key)}\b", str(clause), re.IGNORECASE)
+                similar = difflib.get_close_matches(key, known, n=1, cutoff=0.8)
+                meant = known[similar[0]] if similar else ""
+                if key in words:
+                    meant = f"the text {quote(words[key])}, in quotes"
+                undefined[spelled[0] if spelled else key] = meant
+        return undefined
+
+
+class _Advice(NamedTuple):
+    subject: str | None
+    offered: list[str]
+    mended: str | None
+
+
+def _distance(offered: Value, wanted: Value) -> float:
+    if isinstance(offered, int | float) and isinstance(wanted, int | float):
+        return abs(offered - wanted)
+    return 1 - difflib.SequenceMatcher(None, str(offered).lower(), str(wanted).lower()).ratio()

@@ -1,0 +1,103 @@
+"""The changes of state that a user or a policy can ask for.
+
+idle ──▶ running ──▶ succeeded or failed ──retry──▶ idle
+ ▲ │        │ └────▶ idle (evicted, or its policy wants another run)
+ │ ▼        ▼
+ held ◀─────┘        any of the three ──▶ removed
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from glidepool.core.cluster import Cluster
+from glidepool.core.job import Job
+from glidepool.core.ledger import Kill, Ledger
+from glidepool.core.policy import HoldCode
+from glidepool.model.api import Phase
+from glidepool.model.events import (
+    Dismissed,
+    Edited,
+    Evicted,
+    Held,
+    Released,
+    Removed,
+    Retried,
+    Span,
+)
+from glidepool.model.state import FINISHED, JobState, merged, spans
+
+Action = Evicted | Held | Released | Removed | Dismissed | Edited | Retried
+
+_ABOUT_INPUTS = frozenset({HoldCode.EXEC, HoldCode.STDIN, HoldCode.INPUT, HoldCode.OUTPUT})
+"""The user mends these in the job's files, so a release reads the files again."""
+
+
+def enter(state: JobState, phase: Phase, now: float, **fields: Any) -> JobState:
+    return replace(state, phase=phase, since=now, previous=state.phase, **fields)
+
+
+def after(state: JobState, action: Action, now: float) -> JobState | None:
+    """The state that the action leads to; None if this state does not allow it."""
+    finished = state.phase in FINISHED
+    match action:
+        case Held() if state.phase in ("idle", "running"):
+            return enter(state, "held", now, hold=action, holds=state.holds + 1)
+        case Released() if state.phase == "held" and state.verdict:
+            return enter(state, "running", now)
+        case Released() if state.phase == "held":
+            mended = state.hold is not None and state.hold.code in _ABOUT_INPUTS
+            reading = _new_reading(now) if mended else state.input_round
+            return enter(state, "idle", now, losses=0, input_round=reading)
+        case Removed() if not finished:
+            return enter(state, "removed", now, removal=action.reason, verdict=None)
+        case Evicted() if (
+            state.phase == "running" and state.placement and state.placement.executing
+        ):
+            return enter(state, "idle", now)
+        case Dismissed() if state.kept:
+            return replace(state, kept=False)
+        case Edited() if not finished or state.kept or state.phase == "failed":
+            edits = {name.lower(): (name, source) for name, source in action.attributes.items()}
+            return replace(state, edits=(state.edits or {}) | edits)
+        case Retried() if finished:
+            afresh = {"completions": 0, "losses": 0, "exit": None, "removal": None, "kept": False}
+            return enter(state, "idle", now, input_round=_new_reading(now), **afresh)
+    return None
+
+
+def _new_reading(now: float) -> int:
+    """Jobs that are let go together share one reading of their inputs."""
+    return int(now * 1_000_000)
+
+
+def apply(
+    ledger: Ledger,
+    cluster: Cluster,
+    groups: Iterable[Sequence[int]],
+    action: Action,
+    now: float,
+) -> int:
+    """Act on groups of jobs, each sharing a state, as one event. Return how many changed."""
+    changed: list[Span] = []
+    for procs in groups:
+        old = cluster.states[procs[0]]
+        if not (new := after(old, action, now)):
+            continue
+        if cluster.id not in ledger.clusters:
+            ledger.add(cluster, now)
+            ledger.changes.finished[cluster.id] = None
+        if old.phase == "running" and old.placement and new.phase != "running":
+            job = Job(cluster, procs[0], now, old)
+            ledger.effects.append(Kill(ledger.pilots[old.placement.pilot], job))
+            if old.placement.executing and isinstance(action, Held | Removed):
+                eviction = Evicted(old.attempt, old.usage, action.reason)
+                ledger.record(cluster, spans(procs), [eviction], now)
+        ledger.move_all(cluster, procs, new, now)
+        changed += spans(procs)
+    if changed:
+        ledger.record(cluster, merged(changed), [action], now)
+    return sum(stop - first for first, stop in changed)

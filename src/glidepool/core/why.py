@@ -1,0 +1,129 @@
+"""Why a job is where it is, asked of the same code that put it there."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+
+from glidepool.core import policy
+from glidepool.core.engine import Engine
+from glidepool.core.job import Job
+from glidepool.core.matchmaker import deferred_until
+from glidepool.core.mismatch import mismatches
+from glidepool.core.policy import HoldCode
+from glidepool.core.slots import Pilot
+from glidepool.core.waiting import Batch
+from glidepool.model import reasons
+from glidepool.model.reasons import Change, Reason
+
+_MEMORY_HEADROOM = 1.25
+
+
+def explain(engine: Engine, job: Job, uptime: float, jobs: str | None = None) -> list[Reason]:
+    """`jobs` is the id to use in the commands that are suggested."""
+    state, jobs = job.state, jobs or job.id
+    match state.phase:
+        case "idle":
+            return _idle(engine, job, uptime, jobs)
+        case "running":
+            return _running(engine, job, uptime)
+        case "held":
+            return [_held(job, jobs)]
+        case "failed":
+            assert state.exit
+            code, signal = state.exit.code, state.exit.signal
+            return [reasons.Failed(jobs, code, signal, state.completions, state.slot_name)]
+        case "removed":
+            return [reasons.WasRemoved(state.removal or "")]
+        case "succeeded":
+            return [reasons.Succeeded(state.since)]
+
+
+def hopeless(engine: Engine, job: Job, jobs: str) -> list[Reason]:
+    """Why no pilot could run the job even if it were empty; nothing if one could."""
+    matchmaker = engine.matchmaker
+    if any(matchmaker.hosts(job, matchmaker.batch_for(job, ()))):
+        return []
+    return mismatches(matchmaker, engine.pilots, job, jobs)
+
+
+def _idle(engine: Engine, job: Job, uptime: float, jobs: str) -> list[Reason]:
+    if job.state.placement:
+        return [reasons.Stopping(job.state.slot_name or ""), *_out_of_touch(engine, job, uptime)]
+    found = hopeless(engine, job, jobs)
+    if until := deferred_until(job):
+        return [reasons.Deferred(until), *found]
+    if job.proc >= job.cluster.admitted and (throttle := job.cluster.full_throttle()):
+        return [reasons.Throttled(*throttle), *found]
+    batch = engine.matchmaker.batch_for(job, ())
+    if limit := engine.matchmaker.limits.obstacle(batch.request):
+        return [limit, *found]
+    return found or _waiting_its_turn(engine, job, batch)
+
+
+def _waiting_its_turn(engine: Engine, job: Job, batch: Batch) -> list[Reason]:
+    matchmaker = engine.matchmaker
+    hosts = list(matchmaker.hosts(job, batch))
+    available = [pilot for pilot in hosts if not pilot.unavailable]
+    if not available:
+        return [reasons.PilotsUnavailable({p.name: p.unavailable or "" for p in hosts[:5]})]
+    found: list[Reason] = []
+    short: Counter[str] = Counter()
+    for pilot in available:
+        lacking = pilot.free.shortfall(batch.request)
+        short.update(pilot.resource_names[resource] for resource in lacking)
+        kept = None if lacking else matchmaker.kept_from(pilot, batch.request)
+        if kept and kept.job != job.id and not found:
+            found.append(reasons.RoomKept(pilot.name, kept.job))
+    ahead = _jobs_ahead(engine, job, batch, available)
+    return [
+        *found,
+        reasons.SlotsBusy(len(available), [name for name, _ in short.most_common()], ahead),
+    ]
+
+
+def _jobs_ahead(engine: Engine, job: Job, own: Batch, hosts: list[Pilot]) -> int:
+    """The idle jobs that come first and could use the same slots."""
+    classes = engine.matchmaker.classes
+    shared = {classes.slot_class[pilot.id] for pilot in hosts}
+    rivals = [
+        batch
+        for lane in engine.matchmaker.lanes.values()
+        if any(not shared.isdisjoint(tier.classes) for tier in classes.tiers(lane.jobs))
+        for batch in lane.batches()
+    ]
+    place, ahead = (-own.priority, job.cluster.id), 0
+    for batch in rivals:
+        theirs = (-batch.priority, batch.cluster.id)
+        if theirs <= place:
+            procs = batch.procs()
+            ahead += len(procs) if theirs < place else bisect_left(procs, job.proc)
+    return ahead
+
+
+def _running(engine: Engine, job: Job, uptime: float) -> list[Reason]:
+    state = job.state
+    if not state.placement:
+        return [reasons.AwaitingCourier()]
+    running = reasons.Running(state.slot_name or "", state.since, state.placement.executing)
+    return [running, *_out_of_touch(engine, job, uptime)]
+
+
+def _out_of_touch(engine: Engine, job: Job, uptime: float) -> list[Reason]:
+    assert job.state.placement
+    pilot = engine.pilots[job.state.placement.pilot]
+    if pilot.connected:
+        return []
+    return [reasons.OutOfTouch(pilot.name, max(engine.fleet.expiry[pilot.id] - uptime, 0))]
+
+
+def _held(job: Job, jobs: str) -> Reason:
+    hold, change = job.state.hold, None
+    assert hold
+    if hold.code == HoldCode.MEMORY:
+        # It was stopped on its way up, so what it reached is only a lower bound.
+        blocks = -(-int(job.state.usage.memory_kib * _MEMORY_HEADROOM) // (64 * 1024))
+        change = Change(jobs, "request_memory", reasons.amount("memory", blocks * 64))
+    return reasons.OnHold(
+        jobs, hold.reason, hold.code, hold.subcode, change, policy.release_due(job)
+    )

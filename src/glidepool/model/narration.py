@@ -1,0 +1,46 @@
+"""An event in one line, for people."""
+
+from __future__ import annotations
+
+from glidepool.model import events
+
+
+def narrate(event: events.Event) -> str:
+    match event:
+        case events.Submitted():
+            return "Submitted"
+        case events.Matched():
+            return f"Attempt {event.attempt} sent to {event.slot}"
+        case events.Executing():
+            return f"Attempt {event.attempt} started"
+        case events.Delivering():
+            return f"Attempt {event.attempt} ended; delivering its outputs"
+        case events.Terminated():
+            left = (
+                f"; not brought back: {', '.join(event.left_behind)}" if event.left_behind else ""
+            )
+            return f"Finished with {event.exit} {_cost(event.usage)}{left}"
+        case events.Requeued():
+            ending = f"{event.exit} {_cost(event.usage)}"
+            return f"Attempt {event.attempt} ended with {ending}; it will run again"
+        case events.Evicted():
+            return f"Attempt {event.attempt} was cut short: {event.reason}"
+        case events.Stopped():
+            return f"Attempt {event.attempt} gave up its slot"
+        case events.Held():
+            return f"Held: {event.reason}"
+        case events.Released():
+            return f"Released: {event.reason}"
+        case events.Removed():
+            return f"Removed: {event.reason}"
+        case events.Dismissed():
+            return "Left the queue"
+        case events.Edited():
+            return "Edited: " + "; ".join(map(" = ".join, event.attributes.items()))
+        case events.Retried():
+            return "Queued again"
+
+
+def _cost(usage: events.Usage) -> str:
+    memory = f", {-(-usage.memory_kib // 1024)} MB" if usage.memory_kib else ""
+    return f"after {usage.seconds:.1f} s ({usage.user_cpu + usage.system_cpu:.1f} s of CPU{memory})"

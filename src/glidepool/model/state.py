@@ -1,0 +1,132 @@
+"""The state that the core decides and the store keeps. Names and fields are a stored format."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from glidepool.model.api import Phase
+from glidepool.model.events import Exit, Held, Record, Span, Terminated, Usage
+from glidepool.model.template import ClusterSpec
+
+FINISHED: frozenset[Phase] = frozenset({"succeeded", "failed", "removed"})
+NO_USAGE = Usage()
+
+
+class Request(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a running job takes from its pilot and from the pool. Names are lower case."""
+
+    cpus: int = 1
+    memory: int = 0
+    """MiB; 0 if the job's author asked for no amount. Likewise disk, in KiB."""
+    disk: int = 0
+    other: tuple[tuple[str, int], ...] = ()
+    """GPUs and custom resources."""
+    limits: tuple[tuple[str, float], ...] = ()
+
+    def amounts(self) -> tuple[tuple[str, int], ...]:
+        return (("cpus", self.cpus), ("memory", self.memory), ("disk", self.disk), *self.other)
+
+
+class Placement(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A job has one for as long as any process of its latest attempt may be alive."""
+
+    pilot: int
+    slot: int
+    request: Request
+    gpus: tuple[str, ...] = ()
+    executing: bool = False
+
+
+class JobState(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Everything about a job that its submit file does not say.
+
+    It never changes in place, so jobs with the same history share one object, and whoever
+    remembers a job's state can tell by identity whether the job has moved on.
+    """
+
+    phase: Phase
+    since: float
+    previous: Phase | None = None
+    attempt: int = 0
+    starts: int = 0
+    completions: int = 0
+    losses: int = 0
+    """Attempts that ended through no fault of the job's, since it was last released."""
+    holds: int = 0
+    first_started: float | None = None
+    started: float | None = None
+    placement: Placement | None = None
+    slot_name: str | None = None
+    usage: Usage = NO_USAGE
+    """Of the latest attempt."""
+    total: Usage = NO_USAGE
+    """Of the attempts that have ended."""
+    exit: Exit | None = None
+    verdict: Terminated | Held | None = None
+    """What becomes of the job once its outputs are delivered."""
+    hold: Held | None = None
+    """The latest hold, which stays after a release."""
+    removal: str | None = None
+    kept: bool = False
+    """Finished, but in the queue because of `leave_in_queue`."""
+    edits: dict[str, tuple[str, str]] | None = None
+    """Spelling and ClassAd source, by lower-case name."""
+    input_round: int = 0
+    """Which reading of its inputs the job gets: 0 is the one taken at submit."""
+
+
+class Machine(Struct, frozen=True):
+    """What a pilot says it has."""
+
+    attributes: dict[str, bool | int | float | str]
+    expressions: dict[str, str]
+    resources: dict[str, int]
+    gpus: list[dict[str, bool | int | float | str]]
+
+
+class PilotState(Struct, frozen=True, omit_defaults=True):
+    id: int
+    machine: Machine
+    joined: float
+    lease: float
+    draining: bool = False
+
+
+class StoredCluster(Struct):
+    spec: ClusterSpec
+    owner: str
+    submitted: float
+    states: list[tuple[Span, JobState]] = []
+    """Oldest first. A job in none of the spans is as it was submitted."""
+
+
+class Changes(Struct):
+    """What one commit writes."""
+
+    clusters: list[StoredCluster] = []
+    states: dict[tuple[int, Span], JobState] = {}
+    """By cluster and span, oldest first."""
+    records: list[Record] = []
+    pilots: dict[int, PilotState | None] = {}
+    finished: dict[int, float | None] = {}
+    """When a cluster's last job left the queue; None for one that is back in it."""
+    delivered: list[tuple[int, int]] = []
+    """Jobs whose outputs need no longer be kept."""
+
+
+def spans(procs: Sequence[int]) -> list[Span]:
+    """Ascending job numbers, as runs."""
+    if procs[-1] - procs[0] + 1 == len(procs):
+        return [(procs[0], procs[-1] + 1)]
+    return merged([(proc, proc + 1) for proc in procs])
+
+
+def merged(pieces: list[Span]) -> list[Span]:
+    runs: list[Span] = []
+    for first, stop in sorted(pieces):
+        if runs and runs[-1][1] == first:
+            first = runs.pop()[0]
+        runs.append((first, stop))
+    return runs

@@ -1,0 +1,8 @@
+"""How Glidepool introduces itself to whatever asks for HTCondor's version."""
+
+from glidepool import __version__
+
+_FOLLOWED = "25.7.2 2026-03-16"
+"""The release whose behaviour it follows. Clients and requirements test for features by this."""
+
+CONDOR_VERSION = f"$CondorVersion: {_FOLLOWED} Glidepool: {__version__} $"

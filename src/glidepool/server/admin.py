@@ -1,0 +1,87 @@
+"""Routes about the pool itself and its machines."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+
+from aiohttp import web
+
+from glidepool import __version__
+from glidepool.core.slots import Pilot
+from glidepool.model import api
+from glidepool.server.identity import Identity
+from glidepool.server.local import LocalPilot
+from glidepool.server.pilots import invite
+from glidepool.server.problems import Problem, body_of, reply
+from glidepool.server.reactor import Reactor
+
+_MOST_SLOTS = 100_000
+
+
+class Admin:
+    def __init__(self, reactor: Reactor, identity: Identity, local: LocalPilot) -> None:
+        self._reactor, self._identity, self._local = reactor, identity, local
+        self.ready = asyncio.Event()
+        self.stopping = asyncio.Event()
+
+    async def info(self, _: web.Request) -> web.Response:
+        await self.ready.wait()
+        self._reactor.settle()
+        pilots, identity = self._reactor.engine.pilots.values(), self._identity
+        cpus = sum(pilot.whole.amounts["cpus"] for pilot in pilots)
+        return reply(
+            api.PoolInfo(
+                name=self._reactor.settings.pool.name,
+                version=__version__,
+                owner=identity.owner,
+                host=identity.host,
+                pid=os.getpid(),
+                url=identity.url,
+                local_slots=self._local.slots,
+                pilots=len(pilots),
+                cpus=cpus,
+                busy_cpus=cpus - sum(pilot.free.amounts["cpus"] for pilot in pilots),
+            )
+        )
+
+    async def set_slots(self, request: web.Request) -> web.Response:
+        slots = (await body_of(request, api.LocalSlots))["slots"]
+        if not 0 <= slots <= _MOST_SLOTS:
+            raise Problem(400, f"The number of slots must be from 0 to {_MOST_SLOTS:,}.")
+        await self._local.set_slots(slots)
+        return await self.info(request)
+
+    async def stop(self, _: web.Request) -> web.Response:
+        self.stopping.set()
+        return reply({})
+
+    async def ticket(self, _: web.Request) -> web.Response:
+        with self._reactor.changing() as now:
+            _id, ticket = invite(self._reactor, self._identity.url, self._identity.authority, now)
+        await self._reactor.committed()
+        return reply(ticket)
+
+    async def drain(self, request: web.Request) -> web.Response:
+        asked = await body_of(request, api.DrainRequest)
+        pilots = {pilot.name: pilot for name in asked["names"] for pilot in self._named(name)}
+        with self._reactor.changing():
+            for pilot in pilots.values():
+                self._reactor.engine.fleet.drain(
+                    pilot, not asked.get("cancel"), asked.get("now", False)
+                )
+                self._local.on_drain(pilot)
+        await self._reactor.committed()
+        return reply(list(pilots))
+
+    def _named(self, name: str) -> list[Pilot]:
+        pilots = list(self._reactor.engine.pilots.values())
+        slot, at, host = name.partition("@")
+        whole = f"{slot.partition('_')[0]}@{host}" if at else name
+        found = [p for p in pilots if whole in (p.name, p.host, p.name.partition("@")[0])]
+        if not found:
+            known = ", ".join(pilot.name for pilot in pilots[:10]) or "none"
+            raise Problem(
+                404, f"There is no pilot or machine {name!r}. The pool's pilots: {known}."
+            )
+        return found

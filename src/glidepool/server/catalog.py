@@ -1,0 +1,84 @@
+"""Every cluster there has ever been: the queue's, the last to finish, and the rest on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from glidepool.core.cluster import Cluster
+from glidepool.store.journal import Journal
+
+RECENT_CLUSTERS = 20
+_RECENT_JOBS = 1_000_000
+_LAST_ID = 2**31
+
+
+class Catalog:
+    def __init__(self, queue: Mapping[int, Cluster], journal: Journal) -> None:
+        self._queue, self._journal = queue, journal
+        self._recent: dict[int, Cluster | None] = dict.fromkeys(
+            reversed(journal.last_finished(RECENT_CLUSTERS))
+        )
+        """Oldest first, and read when first wanted."""
+        self._last_read: Cluster | None = None
+        self._reserved = journal.cluster_after(_LAST_ID, backwards=True) or 0
+
+    def __getitem__(self, id: int) -> Cluster:
+        cluster = self.get(id)
+        assert cluster
+        return cluster
+
+    def get(self, id: int) -> Cluster | None:
+        if cluster := self._queue.get(id) or self._recent.get(id):
+            return cluster
+        if self._last_read and self._last_read.id == id:
+            return self._last_read
+        stored = self._journal.cluster(id) if 0 < id < _LAST_ID else None
+        if stored:
+            cluster = self._last_read = Cluster(stored)
+            if id in self._recent:
+                self._recent[id] = cluster
+        return cluster
+
+    def ids(self, scope: str, start: int | None, backwards: bool) -> Iterator[int]:
+        """In order, from `start` itself."""
+        if scope in ("queue", "recent"):
+            ids = {*self._queue, *(self._recent if scope == "recent" else ())}
+            wanted = (
+                id for id in ids if start is None or (id <= start if backwards else id >= start)
+            )
+            yield from sorted(wanted, reverse=backwards)
+            return
+        id: int | None = (start or _LAST_ID) + 1 if backwards else (start or 0) - 1
+        while id is not None and (id := self._journal.cluster_after(id, backwards)):
+            yield id
+
+    def retire(self, finished: Iterable[Cluster]) -> None:
+        for cluster in finished:
+            self._recent.pop(cluster.id, None)
+            self._recent[cluster.id] = cluster
+            self._last_read = None
+
+    def trim(self) -> None:
+        recent = self._recent
+        while len(recent) > RECENT_CLUSTERS or (
+            len(recent) > 1 and sum(c.count for c in recent.values() if c) > _RECENT_JOBS
+        ):
+            del recent[next(iter(recent))]
+
+    def reserve(self) -> int:
+        """Not durable: `claim` catches a number that a restart has given out twice."""
+        self._reserved += 1
+        return self._reserved
+
+    def give_back(self, id: int) -> None:
+        if id == self._reserved and self._is_free(id):
+            self._reserved -= 1
+
+    def claim(self, ids: list[int]) -> bool:
+        if len(set(ids)) < len(ids) or not all(map(self._is_free, ids)):
+            return False
+        self._reserved = max(self._reserved, *ids)
+        return True
+
+    def _is_free(self, id: int) -> bool:
+        return 0 < id < _LAST_ID and id not in self._queue and not self._journal.has_cluster(id)

@@ -1,0 +1,97 @@
+"""The server's end of the courier's three long polls. See `glidepool.model.courier`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from aiohttp import web
+
+from glidepool.core.attempts import Failure
+from glidepool.core.job import Job
+from glidepool.model.courier import Delivered, Fetched, LogBatch, LogEntry, LogReport
+from glidepool.model.events import Record
+from glidepool.model.state import spans
+from glidepool.model.transfer import user_path
+from glidepool.server.dispatch import Dispatcher
+from glidepool.server.problems import body_of, reply
+from glidepool.server.reactor import Reactor
+
+_POLL = 30.0
+_EVENTS_PER_BATCH = 2000
+_DELIVERIES_PER_BATCH, _DELIVERY_BYTES = 256, 8 << 20
+_FETCHES_PER_BATCH = 16
+_GATHER = 0.02
+"""While many jobs are going, a short wait lets one round of syncs serve many more of them."""
+_BUSY = 16
+
+
+class Couriers:
+    def __init__(self, reactor: Reactor, dispatcher: Dispatcher, address: str) -> None:
+        self._reactor, self._dispatcher, self._address = reactor, dispatcher, address
+
+    async def log(self, request: web.Request) -> web.Response:
+        reactor, journal = self._reactor, self._reactor.store.journal
+        report = await body_of(request, LogReport)
+        if report.through:
+            with reactor.changing():
+                journal.mark_logged(report.through, report.offsets)
+                reactor.logged_through = report.through
+                reactor.unlogged = {
+                    c: seq for c, seq in reactor.unlogged.items() if seq > report.through
+                }
+            await self._gather()
+        await reactor.until(lambda: reactor.unlogged, _POLL)
+        records = journal.unlogged(_EVENTS_PER_BATCH)
+        entries = [entry for _, record in records for entry in self._entries(record)]
+        offsets = {path: journal.log_offset(path) for path in {entry.path for entry in entries}}
+        known = {path: offset for path, offset in offsets.items() if offset is not None}
+        return reply(LogBatch(records[-1][0] if records else 0, self._address, entries, known))
+
+    def _entries(self, record: Record) -> Iterator[LogEntry]:
+        cluster = self._reactor.catalog[record.cluster]
+        if "userlog" not in cluster.template.patterns:
+            yield LogEntry(str(cluster.template.constants["userlog"]), record)
+            return
+        procs = list(chain.from_iterable(range(*span) for span in record.procs))
+        for group in cluster.template.group(["userlog"], procs):
+            if path := user_path(Job(cluster, group[0], record.at), "userlog"):
+                yield LogEntry(path, Record(record.at, record.cluster, spans(group), record.event))
+
+    async def outputs(self, request: web.Request) -> web.Response:
+        reactor = self._reactor
+        if reports := await body_of(request, list[Delivered]):
+            with reactor.changing() as now:
+                for done in reports:
+                    reactor.engine.delivered(
+                        done.cluster, done.proc, done.attempt, done.error, done.errno, now
+                    )
+            await self._gather()
+        await reactor.until(lambda: reactor.engine.ledger.deliveries, _POLL)
+        batch, size = [], 0
+        for job in islice(reactor.engine.ledger.deliveries, _DELIVERIES_PER_BATCH):
+            batch.append(reactor.store.files.delivery(*job))
+            if (size := size + len(batch[-1])) > _DELIVERY_BYTES:
+                break
+        return reply(b"[%s]" % b",".join(batch))
+
+    async def inputs(self, request: web.Request) -> web.Response:
+        reactor, dispatcher = self._reactor, self._dispatcher
+        if reports := await body_of(request, list[Fetched]):
+            with reactor.changing() as now:
+                for done in reports:
+                    dispatcher.supply(
+                        done.fetch, done.input, Failure("input", done.error, done.errno), now
+                    )
+        await reactor.until(lambda: dispatcher.fetches, _POLL)
+        return reply(list(islice(dispatcher.fetches, _FETCHES_PER_BATCH)))
+
+    async def _gather(self) -> None:
+        engine = self._reactor.engine
+        running = any(pilot.tenants for pilot in engine.pilots.values())
+        queued = (
+            cluster.tally.phases["idle"] for cluster in islice(engine.clusters.values(), _BUSY)
+        )
+        if running and sum(queued) >= _BUSY:
+            await asyncio.sleep(_GATHER)

@@ -1,0 +1,115 @@
+"""Carries out the core's committed decisions by telling pilots."""
+
+from __future__ import annotations
+
+import binascii
+
+from glidepool.core.attempts import Failure, Result
+from glidepool.core.job import Job
+from glidepool.core.ledger import Dismiss, Effect, Kill, Start
+from glidepool.model.api import Input
+from glidepool.model.courier import Fetch
+from glidepool.pilot import protocol
+from glidepool.server.channels import Channel
+from glidepool.server.launch import CannotLaunch, InputsMissing, Launcher, attempt_id
+from glidepool.server.reactor import Reactor
+
+
+class Dispatcher:
+    def __init__(self, reactor: Reactor) -> None:
+        self._reactor = reactor
+        self._launcher = Launcher(reactor.store.files)
+        self.channels: dict[int, Channel] = {}
+        """By pilot."""
+        self.with_replies: set[Channel] = set()
+        self.fetches: dict[Fetch, list[str]] = {}
+        """The inputs that the courier must store, and the attempts that wait for each."""
+        self._unsent: dict[str, Start] = {}
+        self._supplied: list[Effect] = []
+        reactor.on_commit.append(self._act)
+        reactor.on_reload.append(self._reset)
+
+    def supply(self, fetch: Fetch, input: Input | None, failure: Failure, now: float) -> None:
+        """The courier has stored an input, or has failed to."""
+        waiting = [self._unsent.pop(id) for id in self.fetches.pop(fetch, ()) if id in self._unsent]
+        if not input:
+            for start in waiting:
+                self._fail(start, failure, now)
+        elif fetch.cluster in self._reactor.engine.clusters:
+            self._reactor.store.files.add_inputs(fetch.cluster, fetch.round, {fetch.path: input})
+            self._supplied += waiting
+
+    def _act(self, effects: list[Effect]) -> None:
+        while self.with_replies:
+            self.with_replies.pop().send_synced()
+        supplied, self._supplied = self._supplied, []
+        for effect in (*supplied, *effects):
+            # A pilot that is not connected is put right by its next hello.
+            if not (channel := self.channels.get(effect.pilot.id)) or not channel.pilot:
+                continue
+            match effect:
+                case Start():
+                    self._start(channel, effect)
+                case Kill(job=job):
+                    self._kill(channel, attempt_id(job))
+                case Dismiss(reason=reason):
+                    channel.send({"type": "dismiss", "reason": reason})
+
+    def _start(self, channel: Channel, start: Start) -> None:
+        if not (job := self._current(start, start.job.now)):
+            return
+        try:
+            if job.state.phase != "running":
+                raise CannotLaunch(Failure("killed", "It was stopped before it started"))
+            run = self._launcher.run_message(job, start.pilot)
+        except InputsMissing as missing:
+            self._unsent[attempt_id(job)] = start
+            for fetch in missing.fetches:
+                waiting = self.fetches.setdefault(fetch, [])
+                waiting.append(attempt_id(job))
+        except CannotLaunch as error:
+            with self._reactor.changing() as now:
+                self._fail(start, error.failure, now)
+        else:
+            self._inline(run, job.cluster.owner, channel)
+            channel.send(run)
+
+    def _kill(self, channel: Channel, attempt: str) -> None:
+        if start := self._unsent.pop(attempt, None):
+            self._start(channel, start)
+        else:
+            channel.send({"type": "kill", "attempt": attempt})
+
+    def _fail(self, start: Start, failure: Failure, now: float) -> None:
+        if job := self._current(start, now):
+            self._reactor.engine.fleet.ended(start.pilot, job, Result(failure=failure))
+
+    def _current(self, start: Start, now: float) -> Job | None:
+        pilot, job = start
+        return self._reactor.engine.attempts.current(
+            pilot, job.cluster.id, job.proc, job.state.attempt, now
+        )
+
+    def _inline(self, run: protocol.Run, owner: str, channel: Channel) -> None:
+        """Small files ride along, which saves the pilot a request for each."""
+        room = protocol.INLINE_BYTES_PER_JOB
+        for file in run.get("inputs", ()):
+            small = "digest" in file and file["size"] <= min(room, protocol.INLINE_BYTES)
+            if small and not channel.has_seen(file["digest"]):
+                data = self._reactor.store.blobs.small(owner, file["digest"])
+                if data is not None:
+                    file["data"] = binascii.b2a_base64(data, newline=False).decode()
+                    room -= len(data)
+
+    def _reset(self) -> None:
+        for channel in self.channels.values():
+            channel.pilot = None
+            channel.close()
+        for pending in (
+            self.channels,
+            self.with_replies,
+            self.fetches,
+            self._unsent,
+            self._supplied,
+        ):
+            pending.clear()

@@ -1,0 +1,191 @@
+"""Turns a matched job into the plain instructions that a pilot follows."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Iterable
+from os.path import dirname, join
+from weakref import WeakKeyDictionary
+
+from glidepool.classad import Expr, Scope, Value, lookup, unparse
+from glidepool.core.attempts import Failure
+from glidepool.core.cluster import Cluster
+from glidepool.core.job import DERIVED, Job
+from glidepool.core.slots import Pilot
+from glidepool.model import transfer
+from glidepool.model.api import InputFile
+from glidepool.model.arguments import job_arguments, job_environment
+from glidepool.model.courier import Fetch
+from glidepool.model.transfer import Source, text, user_path
+from glidepool.pilot.protocol import File, Run
+from glidepool.server.substitution import MatchedJob, Unexpandable
+from glidepool.store.jobfiles import JobFiles
+
+_STATE_IN_JOB_AD = (
+    *("mytype", "owner", "qdate", "jobstatus", "enteredcurrentstatus", "jobcurrentstartdate"),
+    *("jobruncount", "numjobstarts", "numjobcompletions", "totalsubmitprocs", "remotehost"),
+)
+
+
+class CannotLaunch(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class InputsMissing(Exception):
+    def __init__(self, fetches: list[Fetch]) -> None:
+        self.fetches = fetches
+
+
+def attempt_id(job: Job) -> str:
+    return f"{job.cluster.id}.{job.proc}.{job.state.attempt}"
+
+
+def ad_text(attributes: Iterable[tuple[str, Value | Expr | None]]) -> str:
+    return "".join(
+        [
+            f"{name} = {unparse(value, old_escapes=True)}\n"
+            for name, value in attributes
+            if value is not None
+        ]
+    )
+
+
+def as_matched(job: Job, pilot: Pilot) -> Scope:
+    """The job's ad as it runs there."""
+    placement = job.state.placement
+    if not placement or not (job.state.edits or job.cluster.template.has_match_holes):
+        return job
+    return MatchedJob(job, pilot.tenant_ad(job, placement))
+
+
+class Launcher:
+    def __init__(self, files: JobFiles) -> None:
+        self._files = files
+        self._shared_text: WeakKeyDictionary[Cluster, str] = WeakKeyDictionary()
+
+    def run_message(self, job: Job, pilot: Pilot) -> Run:
+        try:
+            return self._run_message(job, pilot)
+        except Unexpandable as error:
+            raise CannotLaunch(Failure("exec", str(error))) from None
+        except ValueError as error:
+            raise CannotLaunch(Failure("exec", f"Bad arguments or environment: {error}")) from None
+
+    def _run_message(self, job: Job, pilot: Pilot) -> Run:
+        ad, placement = as_matched(job, pilot), job.state.placement
+        assert placement
+        slot = pilot.tenant_attributes(job, placement)
+        run: Run = {
+            "type": "run",
+            "attempt": attempt_id(job),
+            "slot": pilot.slot_name(placement.slot).partition("@")[0],
+            "executable": text(ad, "cmd"),
+            "arguments": job_arguments(ad),
+            "environment": job_environment(ad),
+            "cpus": placement.request.cpus,
+            "job_ad": self._job_ad(job, ad),
+            "slot_ad": ad_text(slot.items()),
+        }
+        if transfer.runs_in_place(ad, pilot.ad.get("filesystemdomain")):
+            _run_in_place(run, ad)
+        else:
+            self._run_in_scratch(run, job, ad)
+        if placement.gpus:
+            run["gpus"] = list(placement.gpus)
+        if placement.request.memory:
+            run["memory_limit_mib"] = placement.request.memory
+        _set_limits(run, job)
+        return run
+
+    def _job_ad(self, job: Job, ad: Scope) -> str:
+        template = job.cluster.template
+        if ad is not job:
+            return ad_text((name, ad.get(name.lower())) for name, _ in job.items())
+        if (shared := self._shared_text.get(job.cluster)) is None:
+            keys = [key for key in template.constants if key not in DERIVED]
+            shared = self._shared_text[job.cluster] = ad_text(
+                (job.name(k), job.get(k)) for k in keys
+            )
+        own = (*(key for key in template.patterns if key not in DERIVED), *_STATE_IN_JOB_AD)
+        return shared + ad_text([(job.name(key), job.get(key)) for key in own])
+
+    def _run_in_scratch(self, run: Run, job: Job, ad: Scope) -> None:
+        program = transfer.executable(ad)
+        files: dict[str, File] = {}
+        missing: list[Fetch] = []
+        cluster, reading = job.cluster.id, job.state.input_round
+        for source in transfer.sources(ad):
+            if transfer.is_url(source.path):
+                _add(files, {"name": source.name, "mode": 0o644, "url": source.path})
+            elif (stored := self._files.input(cluster, reading, source.path)) and "files" in stored:
+                for file in stored["files"]:
+                    _add_stored(files, source, file)
+            else:
+                missing.append(
+                    Fetch(cluster, reading, source.path, stored["stamp"] if stored else "")
+                )
+        if missing:
+            raise InputsMissing(missing)
+        if program:
+            run["executable"] = f"./{program.name}"
+            if program.name in files:
+                files[program.name]["mode"] |= 0o700
+        run["inputs"] = list(files.values())
+        if (outputs := transfer.declared_outputs(ad)) is not None:
+            run["outputs"] = outputs
+        if stdin := transfer.stdin(ad):
+            run["stdin"] = stdin.name
+        elif user_path(ad, "in"):
+            run["stdin"] = text(ad, "in")
+        out, err = user_path(ad, "out"), user_path(ad, "err")
+        if out:
+            run["stdout"] = transfer.STDOUT
+        if err:
+            run["stderr"] = transfer.STDOUT if err == out else transfer.STDERR
+
+
+def _run_in_place(run: Run, ad: Scope) -> None:
+    run["iwd"] = text(ad, "iwd")
+    if path := user_path(ad, "in"):
+        run["stdin"] = path
+    if path := user_path(ad, "out"):
+        run["stdout"] = path
+    if path := user_path(ad, "err"):
+        run["stderr"] = path
+
+
+def _set_limits(run: Run, job: Job) -> None:
+    if (seconds := _seconds(job, "allowedjobduration")) is not None:
+        run["duration_limit"] = seconds
+    if (seconds := _seconds(job, "allowedexecuteduration")) is not None:
+        run["execute_limit"] = seconds
+    if (seconds := _seconds(job, "jobmaxvacatetime")) is not None:
+        run["kill_grace"] = seconds
+    if isinstance(signal := lookup(job, "killsig", None, job.now), str | int):
+        run["kill_signal"] = str(signal)
+
+
+def _seconds(job: Job, key: str) -> float | None:
+    value = lookup(job, key, None, job.now)
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e12 else None
+
+
+def _add_stored(files: dict[str, File], source: Source, stored: InputFile) -> None:
+    name = join(source.name, stored["name"]).rstrip("/")
+    file: File = {"name": name, "mode": stored["mode"]}
+    if "digest" in stored:
+        if not name:
+            cause = f"The input {source.path}/ is not a directory"
+            raise CannotLaunch(Failure("input", cause, errno.ENOTDIR))
+        file["digest"], file["size"] = stored["digest"], stored["size"]
+    if name:
+        _add(files, file)
+
+
+def _add(files: dict[str, File], file: File) -> None:
+    """Parents first. Of two inputs with one name the later wins, as in HTCondor."""
+    parent = dirname(file["name"])
+    if parent and parent not in files:
+        _add(files, {"name": parent, "mode": 0o755})
+    files[file["name"]] = file

@@ -1,0 +1,198 @@
+"""Routes that list jobs and slots, and that wait for jobs."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import aclosing
+from os.path import basename
+from typing import Any
+
+from aiohttp import web
+
+from glidepool.classad import UNDEFINED, Scope, is_true, lookup, to_json
+from glidepool.core import policy
+from glidepool.core.cluster import Cluster, Tally
+from glidepool.core.job import Job
+from glidepool.core.reach import alike
+from glidepool.model import api
+from glidepool.model.transfer import text
+from glidepool.server.problems import body_of, expression, reply
+from glidepool.server.reactor import Reactor
+from glidepool.server.scanning import JobRef, Pace, Scan
+
+_ROWS_PER_PAGE, _ADS_PER_PAGE = 5000, 500
+_LONGEST_WAIT = 60.0
+
+
+def _projection(attributes: Iterable[str], evaluate: bool) -> Callable[[Scope, float], list[Any]]:
+    def reader(source: str) -> Callable[[Scope, float], Any]:
+        expr = expression(source, repr(source))
+        reference = expr.reference()
+        if not reference or reference[0] == "target" or expr.volatile:
+            return lambda ad, now: expr.evaluate(ad, None, now)
+        key = reference[1].lower()
+        if evaluate:
+            return lambda ad, now: lookup(ad, key, None, now)
+        return lambda ad, _: UNDEFINED if (value := ad.get(key)) is None else value
+
+    readers = [reader(source) for source in attributes]
+    return lambda ad, now: [to_json(read(ad, now)) for read in readers]
+
+
+def _whole_ad(ad: Any, evaluate: bool, now: float) -> dict[str, Any]:
+    return {
+        name: to_json(lookup(ad, name.lower(), None, now) if evaluate else value)
+        for name, value in ad.items()
+    }
+
+
+class Queries:
+    def __init__(self, reactor: Reactor) -> None:
+        self._reactor = reactor
+
+    async def jobs(self, request: web.Request) -> web.Response:
+        query = await body_of(request, api.JobQuery)
+        scan = Scan(self._reactor, query["select"])
+        attributes, backwards = query.get("attributes"), query.get("newest_first", False)
+        evaluate = query.get("evaluate", attributes is not None)
+        project = _projection(attributes or (), evaluate)
+        page = _ADS_PER_PAGE if attributes is None else _ROWS_PER_PAGE
+        limit = query.get("limit")
+        rows: list[list[Any]] = []
+        for cluster, pieces in scan.clusters(query.get("after"), backwards):
+            async with aclosing(scan.groups(cluster, pieces, backwards)) as groups:
+                async for state, procs in groups:
+                    for proc in procs:
+                        if len(rows) == limit:
+                            return reply(api.JobPage(rows=rows, after=None))
+                        if len(rows) == page:
+                            return reply(api.JobPage(rows=rows, after=(rows[-1][0], rows[-1][1])))
+                        job = Job(cluster, proc, time.time(), state)
+                        whole = attributes is None
+                        values = (
+                            [_whole_ad(job, evaluate, job.now)] if whole else project(job, job.now)
+                        )
+                        rows.append([cluster.id, proc, state.phase, *values])
+                        if scan.pace.spent:
+                            await scan.pace.rest()
+        return reply(api.JobPage(rows=rows, after=None))
+
+    async def summary(self, request: web.Request) -> web.Response:
+        return reply(await self._summarise(await body_of(request, api.Selection)))
+
+    async def _summarise(self, selection: api.Selection) -> api.Summary:
+        scan = Scan(self._reactor, selection)
+        clusters = [
+            summary
+            for cluster, pieces in scan.clusters()
+            if (summary := await _summarise_cluster(scan, cluster, pieces))
+        ]
+        queue: Counter[api.Phase] = Counter()
+        for cluster in self._reactor.engine.clusters.values():
+            queue.update(cluster.admitted_tally.queued)
+        return api.Summary(clusters=clusters, queue=+queue, unknown=scan.unknown())
+
+    async def wait(self, request: web.Request) -> web.Response:
+        asked = await body_of(request, api.WaitRequest)
+        refs = [JobRef.parse(id) for id in asked["ids"]]
+        pending = list(refs)
+
+        def settled() -> bool:
+            while pending and self._is_settled(pending[-1]):
+                pending.pop()
+            if not pending:  # Some may have been let go again meanwhile.
+                pending.extend(ref for ref in refs if not self._is_settled(ref))
+            return not pending
+
+        done = await self._reactor.until(settled, min(max(asked["timeout"], 0), _LONGEST_WAIT))
+        clusters = (self._reactor.catalog.get(id) for id in sorted({ref.cluster for ref in refs}))
+        notes = [_left_behind(cluster) for cluster in clusters if cluster and cluster.left_behind]
+        summary = await self._summarise({"ids": asked["ids"]})
+        return reply(api.WaitReply(settled=done, summary=summary, notes=notes))
+
+    def _is_settled(self, ref: JobRef) -> bool:
+        if ref.cluster in self._reactor.unlogged:
+            return False
+        cluster = self._reactor.engine.clusters.get(ref.cluster)
+        if not cluster or (ref.proc or 0) >= cluster.count:
+            return True
+        if ref.proc is not None:
+            procs = range(ref.proc, ref.proc + 1)
+        elif cluster.admitted_tally.phases["idle"] or cluster.tally.phases["running"]:
+            return False
+        else:
+            procs = range(cluster.admitted)
+        now = time.time()
+        for state, run in cluster.runs(procs):
+            if state.phase in ("idle", "running"):
+                return False
+            held = (
+                alike(cluster, run, state, ["periodicrelease"], now)
+                if state.phase == "held"
+                else ()
+            )
+            if any(policy.release_due(job) is not None for job, _ in held):
+                return False
+        return True
+
+    async def slots(self, request: web.Request) -> web.Response:
+        query = await body_of(request, api.SlotQuery)
+        constraint = expression(query.get("constraint") or "true", "The constraint")
+        attributes = query.get("attributes")
+        evaluate = query.get("evaluate", attributes is not None)
+        project = _projection(attributes or (), evaluate)
+        pace = Pace(self._reactor)
+        rows: list[object] = []
+        for pilot in list(self._reactor.engine.pilots.values()):
+            now = time.time()
+            for ad in list(pilot.ads(now)):
+                if is_true(constraint.evaluate(ad, None, now)):
+                    rows.append(
+                        _whole_ad(ad, evaluate, now) if attributes is None else project(ad, now)
+                    )
+                if pace.spent:
+                    await pace.rest()
+        return reply(rows)
+
+
+async def _summarise_cluster(
+    scan: Scan, cluster: Cluster, pieces: list[range]
+) -> api.ClusterSummary | None:
+    criteria, tally = scan.criteria, cluster.tally
+    first, last = 0, cluster.count - 1
+    unfiltered = (
+        criteria.constraint is None and criteria.phases is None and pieces == [range(cluster.count)]
+    )
+    queued = tally.queued.total()
+    if not (
+        unfiltered
+        and (criteria.in_queue is None or queued == (cluster.count if criteria.in_queue else 0))
+    ):
+        tally, first = Tally(), -1
+        async for state, procs in scan.groups(cluster, pieces):
+            tally.add(state, len(procs))
+            first, last = procs[0] if first < 0 else first, procs[-1]
+        if first < 0:
+            return None
+    job = Job(cluster, first, time.time())
+    return api.ClusterSummary(
+        id=cluster.id,
+        owner=cluster.owner,
+        batch_name=text(job, "jobbatchname"),
+        command=basename(text(job, "cmd")),
+        submitted=cluster.submitted,
+        total=cluster.count,
+        phases=+tally.phases,
+        failures=+tally.failures,
+        first=first,
+        last=last,
+    )
+
+
+def _left_behind(cluster: Cluster) -> str:
+    return (
+        f"Jobs of cluster {cluster.id} made directories that were not brought back: "
+        f"{', '.join(cluster.left_behind)}. To get them, name them in transfer_output_files."
+    )

@@ -1,0 +1,152 @@
+"""Decide, commit, act. Whatever arrives in one turn of the event loop shares one fsync."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from glidepool.core.engine import Engine
+from glidepool.core.ledger import Effect
+from glidepool.model.events import Delivering, Dismissed, Edited, Matched, Record, Stopped
+from glidepool.model.settings import Settings
+from glidepool.server.catalog import Catalog
+from glidepool.server.problems import Problem
+from glidepool.store.database import StoreError, is_recoverable
+from glidepool.store.store import Store
+
+_PAUSE_AFTER_FAILURE = 1.0
+_NOT_FOR_USER_LOGS = (Matched, Delivering, Stopped, Dismissed, Edited)
+
+_log = logging.getLogger(__name__)
+
+
+class Reactor:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings, self.store = settings, store
+        self.on_commit: list[Callable[[list[Effect]], None]] = []
+        self.on_reload: list[Callable[[], None]] = []
+        self._loop = asyncio.get_running_loop()
+        self._due: asyncio.Handle | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._waiters: list[asyncio.Future[None]] = []
+        self._watchers: dict[asyncio.Future[None], Callable[[], object]] = {}
+        self._load()
+
+    def _load(self) -> None:
+        store = self.store
+        self.engine = Engine(self.settings)
+        self.engine.restore(
+            store.pilots.joined(), store.journal.unfinished(), time.time(), time.monotonic()
+        )
+        self.catalog = Catalog(self.engine.clusters, store.journal)
+        self.unlogged = store.journal.last_unlogged()
+        """By cluster, its last event that is not yet in its user log."""
+        self.logged_through = 0
+
+    @contextmanager
+    def changing(self) -> Iterator[float]:
+        """Wrap every change to the engine or the store, with no `await` inside. Gives the time.
+
+        A `Problem` must be raised before anything has changed.
+        """
+        try:
+            yield time.time()
+        except Problem:
+            raise
+        except Exception as error:
+            raise self._start_over(error) from error
+        finally:
+            self._due = self._due or self._loop.call_soon(self._commit)
+
+    async def committed(self) -> None:
+        """Return once every change so far is on disk."""
+        if self._due:
+            self._waiters.append(waiter := self._loop.create_future())
+            await waiter
+
+    def settle(self) -> None:
+        """Commit now, so that what is read next cannot be lost."""
+        if self._due:
+            self._due.cancel()
+            self._commit()
+
+    async def until(self, condition: Callable[[], object], timeout: float) -> bool:
+        """Wait for a commit after which the condition holds."""
+        self.settle()
+        if not condition():
+            self._watchers[watcher := self._loop.create_future()] = condition
+            try:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(watcher, timeout)
+            finally:
+                del self._watchers[watcher]
+            self.settle()
+        return bool(condition())
+
+    def wake(self) -> None:
+        self._due = self._due or self._loop.call_soon(self._commit)
+
+    def _commit(self) -> None:
+        self._due = None
+        try:
+            changes, effects, finished = self.engine.decide(time.time())
+            self.catalog.retire(finished)
+            self.unlogged |= self.store.commit(changes, self._is_for_user_log)
+        except Exception as error:
+            self._start_over(error)
+            return
+        self.catalog.trim()
+        waiters, self._waiters = self._waiters, []
+        for act in self.on_commit:
+            act(effects)
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        for watcher, condition in self._watchers.items():
+            if not watcher.done() and condition():
+                watcher.set_result(None)
+        moment = self.engine.next_decision
+        self._wake_in(None if moment is None else moment - time.time())
+
+    def _is_for_user_log(self, record: Record) -> bool:
+        if isinstance(record.event, _NOT_FOR_USER_LOGS):
+            return False
+        return "userlog" in self.catalog[record.cluster].template.names
+
+    def _wake_in(self, delay: float | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        # The timer is steady and deadlines are dates, which jump when a laptop wakes.
+        self._timer = (
+            None if delay is None else self._loop.call_later(min(max(delay, 0), 10), self.wake)
+        )
+
+    def _start_over(self, error: Exception) -> Problem:
+        """Memory may be ahead of the disk, so acknowledge nothing and read the disk again."""
+        if isinstance(error, StoreError) and not is_recoverable(error):
+            _log.critical("Stopping, because the database cannot be trusted: %s.", error)
+            os._exit(1)
+        if isinstance(error, StoreError):
+            problem = Problem(
+                507, f"The pool cannot write to its disk ({error}), so nothing was done."
+            )
+            _log.error("%s", problem)
+        else:
+            problem = Problem(
+                500, f"The server failed, so nothing was done: {error!r}. See its log."
+            )
+            _log.error("Reloading after a fault.", exc_info=error)
+        self.store.roll_back()
+        self._load()
+        waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_exception(problem)
+        for reset in self.on_reload:
+            reset()
+        self._wake_in(_PAUSE_AFTER_FAILURE)
+        return problem

@@ -1,0 +1,77 @@
+"""Turns a pilot's report of an attempt into a result for the core and files for the courier."""
+
+from __future__ import annotations
+
+import binascii
+import re
+
+from glidepool.core.attempts import Failure, Result
+from glidepool.core.job import Job
+from glidepool.core.policy import is_success
+from glidepool.core.slots import Pilot
+from glidepool.model.courier import Delivery, Output
+from glidepool.model.events import Exit, Usage
+from glidepool.model.transfer import STREAM_ATTRIBUTES, Destinations
+from glidepool.pilot import protocol
+from glidepool.server.launch import as_matched
+from glidepool.server.substitution import Unexpandable
+from glidepool.store.blobs import Blobs
+
+DIGEST = "[0-9a-f]{64}"
+_is_digest = re.compile(DIGEST).fullmatch
+_EXITS = {code: Exit(code=code) for code in range(256)}
+"""Shared, since every finished job keeps one."""
+
+
+class _Unacceptable(Exception):
+    def __init__(self, cause: str, message: str) -> None:
+        self.failure = Failure(cause, message)
+
+
+def usage_of(
+    usage: protocol.Usage, seconds: float = 0.0, bytes_in: int = 0, bytes_out: int = 0
+) -> Usage:
+    cpu = usage["user_cpu"], usage["system_cpu"]
+    return Usage(seconds, *cpu, usage["memory_kib"], usage["disk_kib"], bytes_in, bytes_out)
+
+
+def read_result(
+    ended: protocol.Ended, job: Job, pilot: Pilot, blobs: Blobs
+) -> tuple[Result, Delivery]:
+    reported, files = ended.get("failure"), ended.get("files", [])
+    failure = reported and Failure(reported["cause"], reported["message"], reported["errno"])
+    exit = Exit(signal=ended["signal"]) if "signal" in ended else _EXITS.get(ended.get("code", -1))
+    if exit and not is_success(job, exit) and job.get("whentotransferoutput") == "ON_SUCCESS":
+        files = [file for file in files if file["name"] in STREAM_ATTRIBUTES]
+        failure = None if failure and failure.cause == "output" else failure
+    outputs: list[Output] = []
+    try:
+        if files:
+            destinations = Destinations(as_matched(job, pilot))
+            outputs = [_output(file, destinations, job.cluster.owner, blobs) for file in files]
+    except _Unacceptable as error:
+        failure = error.failure
+    except Unexpandable as error:
+        failure = Failure("output", str(error))
+    usage = None
+    if "usage" in ended:
+        sent = sum(file.get("size", 0) for file in files)
+        usage = usage_of(ended["usage"], ended.get("seconds", 0.0), ended.get("bytes_in", 0), sent)
+    result = Result(
+        exit, failure or None, usage, bool(outputs), tuple(ended.get("left_behind", ()))
+    )
+    return result, Delivery(job.cluster.id, job.proc, job.state.attempt, outputs)
+
+
+def _output(file: protocol.File, destinations: Destinations, owner: str, blobs: Blobs) -> Output:
+    name, digest = file["name"], file.get("digest", "")
+    path = destinations.of(name)
+    if not path:
+        raise _Unacceptable("output", f"The pilot sent {name!r}, which is not an output of the job")
+    try:
+        data = binascii.a2b_base64(file["data"]) if "data" in file else None
+    except ValueError:
+        raise _Unacceptable("node", f"The output {name!r} arrived damaged") from None
+    if digest and data is None and not (_is_digest(digest) and blobs.has(owner, digest)):
+        raise _Unacceptable("node", f"The output {name!r} never arrived")
+    return Output(path, file["mode"], digest, data)

@@ -1,0 +1,94 @@
+"""The two doors: a Unix socket for the pool's owner, and TLS for pilots."""
+
+from __future__ import annotations
+
+import os
+import socket
+import struct
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from glidepool.model.api import MAX_REQUEST_BYTES
+from glidepool.server.actions import Actions
+from glidepool.server.admin import Admin
+from glidepool.server.blobs import BlobRoutes
+from glidepool.server.couriers import Couriers
+from glidepool.server.pilots import Pilots
+from glidepool.server.problems import Problem, as_json
+from glidepool.server.queries import Queries
+from glidepool.server.results import DIGEST
+from glidepool.server.stories import Stories
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+_BLOB = f"blobs/{{digest:{DIGEST}}}"
+_ENROLMENT_BYTES = 4096
+
+
+@web.middleware
+async def _owner_only(request: web.Request, handler: Handler) -> web.StreamResponse:
+    peer = request.get_extra_info("socket")
+    credentials = peer and peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    if not credentials or struct.unpack("iII", credentials)[1] != os.geteuid():
+        raise Problem(403, "Only the account that runs this pool may use it.")
+    return await handler(request)
+
+
+def for_users(
+    admin: Admin,
+    actions: Actions,
+    queries: Queries,
+    stories: Stories,
+    blobs: BlobRoutes,
+    couriers: Couriers,
+) -> web.Application:
+    app = web.Application(middlewares=[as_json, _owner_only], client_max_size=MAX_REQUEST_BYTES)
+    app.add_routes(
+        [
+            web.get("/v1/pool", admin.info),
+            web.put("/v1/pool/slots", admin.set_slots),
+            web.post("/v1/pool/stop", admin.stop),
+            web.post("/v1/clusters", actions.reserve),
+            web.delete("/v1/clusters/{id:[0-9]{1,15}}", actions.give_back),
+            web.post("/v1/blobs/missing", blobs.missing),
+            web.post("/v1/blobs", blobs.put_small),
+            web.put(f"/v1/{_BLOB}", blobs.put),
+            web.get(f"/v1/{_BLOB}", blobs.get),
+            web.post("/v1/submissions", actions.submit),
+            web.post("/v1/jobs/act", actions.act),
+            web.post("/v1/jobs/query", queries.jobs),
+            web.post("/v1/jobs/summary", queries.summary),
+            web.post("/v1/jobs/wait", queries.wait),
+            web.post("/v1/jobs/why", stories.why),
+            web.post("/v1/jobs/events", stories.events),
+            web.post("/v1/jobs/output", stories.output),
+            web.post("/v1/slots/query", queries.slots),
+            web.post("/v1/slots/drain", admin.drain),
+            web.post("/v1/tickets", admin.ticket),
+            web.post("/v1/courier/log", couriers.log),
+            web.post("/v1/courier/outputs", couriers.outputs),
+            web.post("/v1/courier/inputs", couriers.inputs),
+        ]
+    )
+    return app
+
+
+def for_pilots(pilots: Pilots, blobs: BlobRoutes) -> web.Application:
+    @web.middleware
+    async def enrolled_only(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if (request.method, request.path) != ("POST", "/v1/pilots"):
+            pilots.authenticate(request)
+        return await handler(request)
+
+    app = web.Application(middlewares=[as_json, enrolled_only], client_max_size=_ENROLMENT_BYTES)
+    app.add_routes(
+        [
+            web.post("/v1/pilots", pilots.enrol),
+            web.get("/v1/pilots/channel", pilots.channel),
+            web.delete("/v1/pilots/self", pilots.resign),
+            web.put(f"/v1/pilots/{_BLOB}", blobs.put),
+            web.get(f"/v1/pilots/{_BLOB}", blobs.get),
+        ]
+    )
+    return app

@@ -1,0 +1,119 @@
+"""Walks the jobs that a request selects, in slices short enough not to hold up the loop."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from typing import NamedTuple
+
+from glidepool.core.cluster import Cluster
+from glidepool.core.selection import Criteria, matching
+from glidepool.model.api import Selection
+from glidepool.model.state import JobState
+from glidepool.server.problems import Problem, expression
+from glidepool.server.reactor import Reactor
+
+_TURN = 0.005
+_SMALLEST_SLICE, _LARGEST_SLICE = 4, 20_000
+
+
+class JobRef(NamedTuple):
+    cluster: int
+    proc: int | None
+
+    @classmethod
+    def parse(cls, text: str) -> JobRef:
+        match = re.fullmatch(r"([0-9]{1,15})(?:\.([0-9]{1,15})?)?", text.strip())
+        if not match:
+            raise Problem(400, f"{text!r} is not a job id such as 12 or 12.3.")
+        return cls(int(match[1]), int(match[2]) if match[2] else None)
+
+
+class Pace:
+    """Gives the loop a turn every few milliseconds."""
+
+    def __init__(self, reactor: Reactor) -> None:
+        self._reactor = reactor
+        self._since = time.monotonic()
+        reactor.settle()
+
+    @property
+    def spent(self) -> bool:
+        return time.monotonic() - self._since > _TURN
+
+    async def rest(self) -> None:
+        await asyncio.sleep(0)
+        self._reactor.settle()
+        self._since = time.monotonic()
+
+
+class Scan:
+    def __init__(self, reactor: Reactor, selection: Selection, *, acting: bool = False) -> None:
+        """Jobs that a throttle keeps back are not in HTCondor's queue, but actions reach them."""
+        self._reactor, self._owner = reactor, selection.get("owner")
+        self.pace = Pace(reactor)
+        self.refs = {text: JobRef.parse(text) for text in selection.get("ids") or ()}
+        self._scope = selection.get("scope", "all" if self.refs else "recent")
+        self._admitted_only = self._scope == "queue" and not acting
+        constraint, phases = selection.get("constraint"), selection.get("phases")
+        self.criteria = Criteria(
+            expression(constraint, "The constraint") if constraint else None,
+            None if phases is None else frozenset(phases),
+            {"queue": True, "history": False}.get(self._scope),
+        )
+
+    def unknown(self) -> list[str]:
+        clusters = (
+            (text, ref, self._reactor.catalog.get(ref.cluster)) for text, ref in self.refs.items()
+        )
+        return [
+            text for text, ref, found in clusters if not found or (ref.proc or 0) >= found.count
+        ]
+
+    def clusters(
+        self, after: tuple[int, int] | None = None, backwards: bool = False
+    ) -> Iterator[tuple[Cluster, list[range]]]:
+        """Each cluster that may have selected jobs, and where in it to look."""
+        named: dict[int, set[int | None]] = {}
+        for ref in self.refs.values():
+            named.setdefault(ref.cluster, set()).add(ref.proc)
+        start = after[0] if after else None
+        ids = self._reactor.catalog.ids(self._scope, start, backwards)
+        for id in sorted(named, reverse=backwards) if named else ids:
+            cluster = self._reactor.catalog.get(id)
+            if not cluster or self._owner not in (None, cluster.owner):
+                continue
+            first, stop = 0, cluster.admitted if self._admitted_only else cluster.count
+            if after and (id > after[0] if backwards else id < after[0]):
+                continue
+            if after and id == after[0]:
+                first, stop = (0, min(stop, after[1])) if backwards else (after[1] + 1, stop)
+            procs = named.get(id, {None})
+            single = sorted(
+                (p for p in procs if p is not None and first <= p < stop), reverse=backwards
+            )
+            yield (
+                cluster,
+                [range(first, stop)] if None in procs else [range(p, p + 1) for p in single],
+            )
+
+    async def groups(
+        self, cluster: Cluster, pieces: list[range], backwards: bool = False
+    ) -> AsyncGenerator[tuple[JobState, Sequence[int]], None]:
+        """The selected jobs, in groups that share a state."""
+        size = _SMALLEST_SLICE if self.criteria.constraint else _LARGEST_SLICE
+        for procs in pieces:
+            while procs:
+                if self.pace.spent:
+                    await self.pace.rest()
+                taken, procs = (
+                    (procs[-size:], procs[:-size]) if backwards else (procs[:size], procs[size:])
+                )
+                began = time.monotonic()
+                found = list(matching(cluster, taken, self.criteria, time.time()))
+                quick = time.monotonic() - began < _TURN / 2
+                size = min(size * 4, _LARGEST_SLICE) if quick else max(size // 2, 1)
+                for state, group in reversed(found) if backwards else found:
+                    yield state, group[::-1] if backwards else group

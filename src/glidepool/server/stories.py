@@ -1,0 +1,180 @@
+"""Routes that tell a job's story: why it is where it is, what has happened, what it has written."""
+
+from __future__ import annotations
+
+import binascii
+import time
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from glidepool.core import why
+from glidepool.core.cluster import Cluster
+from glidepool.core.job import Job
+from glidepool.core.reach import alike
+from glidepool.model import api
+from glidepool.model.events import Record
+from glidepool.model.narration import narrate
+from glidepool.model.transfer import user_path
+from glidepool.server.dispatch import Dispatcher
+from glidepool.server.launch import attempt_id
+from glidepool.server.problems import Problem, body_of, reply
+from glidepool.server.reactor import Reactor
+from glidepool.server.scanning import JobRef, Scan
+
+_EVENTS_PER_PAGE = 5000
+_SHAPES_PER_RUN = 50
+_STDERR_LINES, _STDERR_BYTES = 10, 2000
+_FIRST = ("held", "failed", "idle", "running", "removed", "succeeded")
+
+
+@dataclass
+class _Group:
+    """Jobs that are in the same position."""
+
+    job: Job
+    count: int = 0
+
+
+class Stories:
+    def __init__(self, reactor: Reactor, dispatcher: Dispatcher) -> None:
+        self._reactor, self._dispatcher = reactor, dispatcher
+
+    async def why(self, request: web.Request) -> web.Response:
+        asked = await body_of(request, api.WhyRequest)
+        scan = Scan(self._reactor, asked["select"])
+        if unknown := scan.unknown():
+            raise Problem(404, f"There is no job {unknown[0]}.")
+        groups: dict[object, _Group] = {}
+        for cluster, pieces in scan.clusters():
+            async with aclosing(scan.groups(cluster, pieces)) as found:
+                async for state, procs in found:
+                    self._sort_into(groups, Job(cluster, procs[0], time.time(), state), procs)
+        ordered = sorted(groups.values(), key=lambda group: _FIRST.index(group.job.state.phase))
+        return reply([self._explain(group) for group in ordered[: asked.get("limit", 10)]])
+
+    def _sort_into(self, groups: dict[object, _Group], job: Job, procs: Sequence[int]) -> None:
+        state, cluster, engine = job.state, job.cluster, self._reactor.engine
+        if state.phase != "idle":
+            pilot = state.placement and engine.pilots.get(state.placement.pilot)
+            detail = {
+                "held": state.hold and (state.hold.code, state.hold.subcode),
+                "failed": state.exit,
+                "removed": state.removal,
+                "running": (bool(state.verdict), pilot and pilot.connected),
+            }.get(state.phase)
+            groups.setdefault((cluster.id, state.phase, detail), _Group(job)).count += len(procs)
+            return
+        shapes = alike(cluster, procs, state, engine.matchmaker.classes.job_keys, job.now)
+        for sample, same in islice(shapes, _SHAPES_PER_RUN):
+            causes = [
+                (type(r), getattr(r, "clause", None)) for r in why.hopeless(engine, sample, "")
+            ]
+            key = (cluster.id, "idle", sample.proc >= cluster.admitted, *causes)
+            groups.setdefault(key, _Group(sample)).count += len(same)
+
+    def _explain(self, group: _Group) -> api.Explanation:
+        job = Job(group.job.cluster, group.job.proc, time.time())
+        phase, cluster = job.state.phase, job.cluster
+        # Advice names the whole cluster only if it is right for every job that it would reach.
+        reached = (
+            cluster.tally.phases["failed"] if phase == "failed" else cluster.tally.queued.total()
+        )
+        jobs = str(cluster.id) if group.count == reached and group.count > 1 else job.id
+        reasons = why.explain(self._reactor.engine, job, time.monotonic(), jobs)
+        stderr = ""
+        if phase in ("held", "failed"):
+            _, tail = self._reactor.store.files.tail(
+                (cluster.id, job.proc, job.state.attempt), "stderr"
+            )
+            lines = tail[-_STDERR_BYTES:].decode(errors="replace").splitlines(keepends=True)
+            stderr = "".join(lines[-_STDERR_LINES:])
+        return api.Explanation(
+            job=job.id,
+            phase=phase,
+            similar=group.count - 1,
+            reasons=[
+                {**msgspec.to_builtins(reason), "message": reason.message} for reason in reasons
+            ],
+            stderr=stderr,
+        )
+
+    async def events(self, request: web.Request) -> web.Response:
+        asked = await body_of(request, api.EventQuery)
+        ref, _ = self._find(asked["id"])
+        rows = self._reactor.store.journal.events(*ref, asked.get("after") or 0, _EVENTS_PER_PAGE)
+        events = [
+            _described(record, ref.proc)
+            for _, record in rows
+            if ref.proc is None or any(first <= ref.proc < stop for first, stop in record.procs)
+        ]
+        after = rows[-1][0] if len(rows) == _EVENTS_PER_PAGE else None
+        return reply(api.EventPage(events=events, after=after))
+
+    async def output(self, request: web.Request) -> web.Response:
+        asked = await body_of(request, api.OutputRequest)
+        ref, cluster = self._find(asked["job"])
+        if ref.proc is None and cluster.count > 1:
+            raise Problem(
+                400,
+                f"Cluster {cluster.id} has {cluster.count:,} jobs: name one, as in {cluster.id}.0.",
+            )
+        job = Job(cluster, ref.proc or 0, time.time())
+        state, stream, offset = job.state, asked["stream"], max(asked.get("offset", 0), 0)
+        attempt = asked.get("attempt") or state.attempt
+        if not 0 <= attempt <= state.attempt:
+            raise Problem(
+                404, f"Job {job.id} has no attempt {attempt}: it has had {state.attempt}."
+            )
+        chunk = api.OutputChunk(
+            attempt=attempt, phase=state.phase, complete=False, offset=offset, data=""
+        )
+        latest = attempt == state.attempt
+        if latest and state.placement:
+            channel = self._dispatcher.channels.get(state.placement.pilot)
+            if live := channel and await channel.read(attempt_id(job), stream, offset):
+                chunk["offset"], chunk["data"] = live["offset"], live["data"]
+        elif not (latest and state.verdict and state.phase == "running"):
+            chunk["complete"] = attempt > 0 or state.phase == "removed"
+            skipped, tail = self._reactor.store.files.tail((cluster.id, job.proc, attempt), stream)
+            path = user_path(job, {"stdout": "out", "stderr": "err"}[stream])
+            ended_well = state.phase in ("succeeded", "failed")
+            if (
+                path
+                and latest
+                and attempt
+                and "$$(" not in path
+                and (ended_well or (skipped and state.phase == "held"))
+            ):
+                chunk["path"] = path
+            else:
+                chunk["offset"] = max(offset, skipped)
+                chunk["data"] = binascii.b2a_base64(
+                    tail[chunk["offset"] - skipped :], newline=False
+                ).decode()
+        return reply(chunk)
+
+    def _find(self, id: str) -> tuple[JobRef, Cluster]:
+        self._reactor.settle()
+        ref = JobRef.parse(id)
+        cluster = self._reactor.catalog.get(ref.cluster)
+        if not cluster or (ref.proc or 0) >= cluster.count:
+            raise Problem(404, f"There is no job {id}.")
+        return ref, cluster
+
+
+def _described(record: Record, proc: int | None) -> dict[str, Any]:
+    procs = record.procs if proc is None else [(proc, proc + 1)]
+    runs = (str(first) if stop == first + 1 else f"{first}-{stop - 1}" for first, stop in procs)
+    jobs = f"{record.cluster}.{','.join(runs)}"
+    return {
+        "at": record.at,
+        "jobs": jobs,
+        "message": narrate(record.event),
+        **msgspec.to_builtins(record.event),
+    }

@@ -1,0 +1,1 @@
+"""What outlives the server: the event log, current state, history and files."""

@@ -1,0 +1,136 @@
+"""Jobs' states and their events, which are always written together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from msgspec import json
+
+from glidepool.model.events import Record
+from glidepool.model.state import Changes, JobState, StoredCluster
+from glidepool.model.template import ClusterSpec
+from glidepool.store.database import Database
+
+_SEVERAL = -1
+_encode = json.Encoder().encode
+_decode_record = json.Decoder(Record).decode
+_decode_state = json.Decoder(JobState).decode
+_decode_spec = json.Decoder(ClusterSpec).decode
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self.reload()
+
+    def reload(self) -> None:
+        self._seq: int = self._db.value("SELECT coalesce(max(seq), 0) FROM events")
+        self._version = 0
+        self._life = int(self._db.value("SELECT value FROM facts WHERE name = 'life'") or 0) + 1
+        self._life_is_stored = False
+
+    def write(self, changes: Changes, for_user_log: Callable[[Record], bool]) -> dict[int, int]:
+        """Return, by cluster, the number of its last event that is for a user log."""
+        db = self._db
+        for stored in changes.clusters:
+            id = stored.spec["id"]
+            db.write(
+                "INSERT INTO clusters VALUES (?, ?, ?, NULL)", id, stored.owner, stored.submitted
+            )
+            db.write("INSERT INTO templates VALUES (?, ?)", id, _encode(stored.spec))
+        if changes.states:
+            self._write_states(changes)
+        numbered = list(enumerate(changes.records, self._seq + 1))
+        self._seq += len(numbered)
+        db.write_many(
+            "INSERT INTO events VALUES (?, ?, ?, ?)",
+            [(seq, record.cluster, _only_job(record), _encode(record)) for seq, record in numbered],
+        )
+        unlogged = [(seq, record.cluster) for seq, record in numbered if for_user_log(record)]
+        db.write_many("INSERT INTO unlogged VALUES (?, ?)", unlogged)
+        db.write_many(
+            "UPDATE clusters SET finished = ? WHERE id = ?",
+            [(moment, id) for id, moment in changes.finished.items()],
+        )
+        return {cluster: seq for seq, cluster in unlogged}
+
+    def _write_states(self, changes: Changes) -> None:
+        # Versions count on from the number of restarts, so a start need not look for the highest.
+        if not self._life_is_stored:
+            self._db.write("REPLACE INTO facts VALUES ('life', ?)", self._life)
+            self._life_is_stored = True
+        versions = enumerate(changes.states.items(), (self._life << 40) + self._version)
+        self._version += len(changes.states)
+        self._db.write_many(
+            "REPLACE INTO states VALUES (?, ?, ?, ?, ?)",
+            [(id, *span, version, _encode(state)) for version, ((id, span), state) in versions],
+        )
+
+    def cluster(self, id: int) -> StoredCluster | None:
+        found = self._db.rows(
+            "SELECT spec, owner, submitted FROM clusters, templates WHERE cluster = ?1 AND id = ?1",
+            id,
+        )
+        if not found:
+            return None
+        spec, owner, submitted = found[0]
+        rows = self._db.rows(
+            "SELECT first, stop, state FROM states WHERE cluster = ? ORDER BY version", id
+        )
+        states = [((first, stop), _decode_state(state)) for first, stop, state in rows]
+        return StoredCluster(_decode_spec(spec), owner, submitted, states)
+
+    def unfinished(self) -> Iterator[StoredCluster]:
+        for (id,) in self._db.rows("SELECT id FROM clusters WHERE finished IS NULL ORDER BY id"):
+            if stored := self.cluster(id):
+                yield stored
+
+    def last_finished(self, count: int) -> list[int]:
+        query = "SELECT id FROM clusters WHERE finished IS NOT NULL ORDER BY finished DESC LIMIT ?"
+        return [id for (id,) in self._db.rows(query, count)]
+
+    def cluster_after(self, id: int, backwards: bool) -> int | None:
+        query = (
+            "max(id) FROM clusters WHERE id <" if backwards else "min(id) FROM clusters WHERE id >"
+        )
+        following: int | None = self._db.value(f"SELECT {query} ?", id)
+        return following
+
+    def has_cluster(self, id: int) -> bool:
+        return bool(self._db.value("SELECT 1 FROM clusters WHERE id = ?", id))
+
+    def events(
+        self, cluster: int, proc: int | None, after: int, most: int
+    ) -> list[tuple[int, Record]]:
+        """For one job, this includes every event of several jobs of its cluster."""
+        of_job = "" if proc is None else f"AND proc IN ({_SEVERAL}, {proc:d})"
+        rows = self._db.rows(
+            "SELECT seq, record FROM events WHERE seq IN (SELECT seq FROM events "
+            f"WHERE cluster = ? {of_job} AND seq > ? ORDER BY seq LIMIT ?) ORDER BY seq",
+            *(cluster, after, most),
+        )
+        return [(seq, _decode_record(record)) for seq, record in rows]
+
+    # User logs
+
+    def unlogged(self, most: int) -> list[tuple[int, Record]]:
+        query = (
+            "SELECT seq, record FROM unlogged CROSS JOIN events USING (seq) ORDER BY seq LIMIT ?"
+        )
+        return [(seq, _decode_record(record)) for seq, record in self._db.rows(query, most)]
+
+    def last_unlogged(self) -> dict[int, int]:
+        return dict(self._db.rows("SELECT cluster, max(seq) FROM unlogged GROUP BY cluster"))
+
+    def log_offset(self, path: str) -> int | None:
+        offset: int | None = self._db.value("SELECT written FROM user_logs WHERE path = ?", path)
+        return offset
+
+    def mark_logged(self, through: int, offsets: dict[str, int]) -> None:
+        self._db.write("DELETE FROM unlogged WHERE seq <= ?", through)
+        self._db.write_many("REPLACE INTO user_logs VALUES (?, ?)", offsets.items())
+
+
+def _only_job(record: Record) -> int:
+    first, stop = record.procs[0]
+    return first if stop == first + 1 and len(record.procs) == 1 else _SEVERAL

@@ -1,0 +1,52 @@
+"""Pilots, from ticket to departure."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+
+from msgspec import json
+
+from glidepool.model.state import PilotState
+from glidepool.store.database import Database
+
+
+def _hashed(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Pilots:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def invite(self, secret: str, expires: float) -> int:
+        statement = "INSERT INTO pilots (secret, expires) VALUES (?, ?)"
+        return self._db.write(statement, _hashed(secret), expires).lastrowid or 0
+
+    def enrol(self, secret: str, credential: str, now: float) -> bool:
+        """A secret admits one credential, however often that one asks."""
+        statement = (
+            "UPDATE OR IGNORE pilots SET credential = ?1 "
+            "WHERE secret = ?2 AND expires > ?3 AND coalesce(credential, ?1) = ?1"
+        )
+        return bool(self._db.write(statement, _hashed(credential), _hashed(secret), now).rowcount)
+
+    def identify(self, credential: str) -> int | None:
+        id: int | None = self._db.value(
+            "SELECT id FROM pilots WHERE credential = ?", _hashed(credential)
+        )
+        return id
+
+    def write(self, changes: Mapping[int, PilotState | None]) -> None:
+        for id, state in changes.items():
+            if state:
+                self._db.write("UPDATE pilots SET state = ? WHERE id = ?", json.encode(state), id)
+            else:
+                self._db.write("DELETE FROM pilots WHERE id = ?", id)
+
+    def joined(self) -> list[PilotState]:
+        rows = self._db.rows("SELECT state FROM pilots WHERE state IS NOT NULL ORDER BY id")
+        return [json.decode(state, type=PilotState) for (state,) in rows]
+
+    def expire_tickets(self, now: float) -> None:
+        self._db.write("DELETE FROM pilots WHERE state IS NULL AND expires < ?", now)

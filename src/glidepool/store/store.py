@@ -1,0 +1,65 @@
+"""The store's parts, which share one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from glidepool.model.events import Record
+from glidepool.model.state import Changes
+from glidepool.store.blobs import Blobs
+from glidepool.store.database import Database
+from glidepool.store.jobfiles import JobFiles
+from glidepool.store.journal import Journal
+from glidepool.store.pilots import Pilots
+
+_REPLIES_KEPT = 86400.0
+
+
+class Store:
+    def __init__(self, database: str, blobs: str) -> None:
+        self._db = Database(database)
+        self.journal = Journal(self._db)
+        self.blobs = Blobs(self._db, blobs)
+        self.files = JobFiles(self._db, self.blobs)
+        self.pilots = Pilots(self._db)
+
+    def commit(self, changes: Changes, for_user_log: Callable[[Record], bool]) -> dict[int, int]:
+        """Sync the changes, with all that was written since the last commit, in one fsync.
+
+        Return, by cluster, the number of its last event that is for a user log.
+        """
+        unlogged = self.journal.write(changes, for_user_log)
+        self.pilots.write(changes.pilots)
+        self.files.drop_deliveries(changes.delivered)
+        for cluster, moment in changes.finished.items():
+            if moment is not None:
+                self.files.drop_inputs(cluster)
+        self._db.commit()
+        self.blobs.unlink_deleted()
+        return unlogged
+
+    def roll_back(self) -> None:
+        self._db.roll_back()
+        self.journal.reload()
+
+    def fact(self, name: str) -> int | None:
+        value = self._db.value("SELECT value FROM facts WHERE name = ?", name)
+        return None if value is None else int(value)
+
+    def set_fact(self, name: str, value: int) -> None:
+        self._db.write("REPLACE INTO facts VALUES (?, ?)", name, value)
+
+    def reply(self, key: str) -> bytes | None:
+        reply: bytes | None = self._db.value("SELECT reply FROM requests WHERE key = ?", key)
+        return reply
+
+    def set_reply(self, key: str, reply: bytes, now: float) -> None:
+        self._db.write("REPLACE INTO requests VALUES (?, ?, ?)", key, now, reply)
+
+    def tidy(self, now: float, blob_grace: float) -> None:
+        self._db.write("DELETE FROM requests WHERE at < ?", now - _REPLIES_KEPT)
+        self.pilots.expire_tickets(now)
+        self.blobs.collect(now - blob_grace)
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,33 @@
+"""Finding and waiting for the processes that a test has started."""
+
+import time
+from contextlib import suppress
+
+import psutil
+
+
+def processes_of(home, module=""):
+    """The live processes of the pool in this directory, or those running one module."""
+    found = []
+    for process in psutil.process_iter(["environ", "cmdline", "status"]):
+        info = process.info
+        ours = (info["environ"] or {}).get("GLIDEPOOL_HOME") == str(home)
+        if ours and info["status"] != psutil.STATUS_ZOMBIE and module in " ".join(info["cmdline"]):
+            found.append(process)
+    return found
+
+
+def kill_processes_of(home):
+    for process in processes_of(home):
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+    eventually(lambda: not processes_of(home))
+
+
+def eventually(condition, timeout=60):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
