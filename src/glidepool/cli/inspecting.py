@@ -14,7 +14,6 @@ from glidepool.client.pool import Pool
 from glidepool.client.results import Output
 from glidepool.model.api import Explanation, Phase
 
-STDERR_LINES = 10
 _TROUBLE: list[Phase] = ["idle", "held", "failed"]
 
 
@@ -43,8 +42,7 @@ def describe(explanation: Explanation, with_stderr: bool = True) -> str:
         lines += [f"  {line}" for line in reason["message"].split("\n")]
     if with_stderr and (tail := explanation["stderr"].rstrip()):
         lines.append("  The end of its stderr:")
-        last = tail.replace("\r\n", "\n").split("\n")[-STDERR_LINES:]
-        lines += [f"  | {line}" for line in last]
+        lines += [f"  | {line}" for line in tail.splitlines()]
     return "\n".join(lines)
 
 

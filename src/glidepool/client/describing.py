@@ -33,7 +33,7 @@ def file_reader(path: str | os.PathLike[str], macros: Mapping[str, object]) -> R
         try:
             return read_file(0 if name == "-" else name, os.getcwd())
         except Invalid as error:
-            raise GlidepoolError(f"{name}: {error.cause}. {error.fix}.") from None
+            raise GlidepoolError(f"{error.cause}. {error.fix}.") from None
 
     def read(context: Context) -> Submission:
         options = _options(context, macros)
@@ -59,9 +59,7 @@ def commands_reader(
         try:
             return describe_jobs(_texts(commands), count=count, items=rows, **options)
         except SubmitError as error:
-            raise GlidepoolError(
-                f"{error.cause[0].upper()}{error.cause[1:]}. {error.fix}"
-            ) from error
+            raise GlidepoolError(str(error).removeprefix(f"{error.file}: ")) from error
 
     return read
 
@@ -147,7 +145,7 @@ def _set_by(command: str, text: str) -> dict[str, str]:
         for name, source in spec["attributes"].items()
         if name.lower() in origins and name != "Cmd" and isinstance(source, str)
     }
-    if not attributes:
+    if not attributes or "$(" in text.replace("$$(", ""):
         raise GlidepoolError(f"{command} needs a value, with no macros in it.")
     if "Args" in attributes:
         attributes["Arguments"] = '""'
