@@ -67,6 +67,10 @@ def test_a_directory_remapped_with_a_slash_becomes_that_directory():
     assert lands("o", "o", "o=exist/", directory=True) == "/w/exist"
 
 
+def test_a_directory_whose_contents_were_asked_for_is_the_initial_directory():
+    assert lands("o", "o/", directory=True) == "/w"
+
+
 def test_a_url_is_not_taken_for_a_path():
     assert lands("a", None, "a=s3://bucket/a") == "s3://bucket/a"
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from glidepool.client.connection import Connection, new_key
 from glidepool.client.errors import GlidepoolError, NotRunning, Refused
 from glidepool.client.staging import create_user_logs, snapshot_inputs
-from glidepool.model.api import Reservation, SubmitRequest
 
 if TYPE_CHECKING:
     from glidepool.formats.submit import Submission
+    from glidepool.model.api import Reservation, SubmitRequest
 
 _NUMBER_TAKEN = 409
 _ROUNDS = 3

@@ -118,7 +118,7 @@ class Destinations:
         if name in STREAM_ATTRIBUTES:
             return user_path(self._ad, STREAM_ATTRIBUTES[name]) or None
         arrives = self._arrival(name)
-        if not arrives:
+        if arrives is None or not (arrives or directory):
             return None
         target = self._remapped(arrives, directory) or self._remapped(name, directory)
         if target and is_url(target):
@@ -126,6 +126,7 @@ class Destinations:
         return normpath(join(self._iwd, target or join(text(self._ad, "outputdirectory"), arrives)))
 
     def _arrival(self, name: str) -> str | None:
+        """Empty for a directory of which only the contents were asked for."""
         if "\0" in name or name != normpath(name):
             return None
         if self._declared is None:

@@ -65,7 +65,7 @@ def read_result(
 
 def _output(file: protocol.File, destinations: Destinations, owner: str, blobs: Blobs) -> Output:
     name, digest = file["name"], file.get("digest", "")
-    path = destinations.of(name)
+    path = destinations.of(name, directory=not digest)
     if not path:
         raise _Unacceptable("output", f"The pilot sent {name!r}, which is not an output of the job")
     try:
