@@ -6,7 +6,6 @@ import pty
 import shlex
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 
@@ -53,11 +52,3 @@ class Glidepool:
                 while block := screen.read(4096):
                     shown += block
         return shown.decode()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result

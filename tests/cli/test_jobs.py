@@ -6,7 +6,8 @@ import shlex
 import signal
 
 import pytest
-from cli.commands import Glidepool, eventually
+from cli.commands import Glidepool
+from processes import eventually
 
 NEVER = "run --requirements false"
 ESCAPE = "\x1b]0;title\x07"

@@ -5,7 +5,8 @@ import stat
 from pathlib import Path
 
 import pytest
-from cli.commands import Glidepool, eventually
+from cli.commands import Glidepool
+from processes import eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "life"
 
@@ -57,7 +58,7 @@ def test_a_pilot_joins_with_a_ticket_and_leaves_when_drained(glidepool):
         (row,) = glidepool.rows("status")
         assert row[1:5] + row[-3:] == ["idle", "5", "of", "5", "2", "of", "2"]
         assert "nobody" in glidepool("drain nobody", status=1).stderr
-        glidepool(f"drain {row[0]}")
+        assert glidepool(f"drain {row[0]}").stdout.startswith(f"{row[0]} takes no more jobs")
         assert pilot.wait() == 0
 
 

@@ -119,6 +119,17 @@ def test_following_goes_on_across_attempts(pool):
     assert pool.logs(1, attempt=1) == "first\n"
 
 
+def test_following_outlasts_the_death_of_the_server(pool):
+    pieces = pool.stream(pool.run(["sh", "-c", f"echo one; {UNTIL_GO}; echo two"]), follow=True)
+    assert next(pieces).data == b"one\n"
+    os.kill(pool.info()["pid"], signal.SIGKILL)
+    with ThreadPoolExecutor(1) as thread:
+        rest = thread.submit(list, pieces)
+        Path("go").touch()
+        pool.up()
+        assert rest.result() == [(b"two\n", 1, 0)]
+
+
 def test_threads_share_a_pool(pool):
     def echo(number):
         job = pool.run(["echo", str(number)])

@@ -103,5 +103,5 @@ def _report(changes: Changes, args: Namespace, did: str, do: str) -> int:
     if args.all:
         say(f"Nothing to {do}.")
         return 0
-    warn(f"Nothing to {do}: {f'the jobs are {others}' if others else 'no job matches'}.")
+    warn(f"Nothing to {do} ({others or 'no job matches'}).")
     return 1

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from glidepool.cli.options import add_constraint, add_ids, add_json, job_id, positive
-from glidepool.cli.terminal import print_json, printable, say, warn
+from glidepool.cli.terminal import paragraph, print_json, printable, say, warn
 from glidepool.cli.wording import count, moment
 from glidepool.client.pool import Pool
 from glidepool.client.results import Output
@@ -29,17 +29,16 @@ def why(pool: Pool, args: Namespace) -> int:
     if args.json:
         print_json(found)
     else:
-        say("\n\n".join(map(describe, found)) or "No such job is idle, held or failed.")
+        texts = (describe(explanation, descriptor=1) for explanation in found)
+        say("\n\n".join(texts) or "Nothing to explain: no job is idle, held or failed.")
     return 0
 
 
-def describe(explanation: Explanation, with_stderr: bool = True) -> str:
+def describe(explanation: Explanation, with_stderr: bool = True, descriptor: int = 2) -> str:
     job, phase, similar = explanation["job"], explanation["phase"], explanation["similar"]
     subject = f"Job {job} and {similar:,} more like it" if similar else f"Job {job}"
-    verbs = {"succeeded": "", "failed": "", "removed": "were " if similar else "was "}
-    lines = [f"{subject} {verbs.get(phase, 'are ' if similar else 'is ')}{phase}."]
-    for reason in explanation["reasons"]:
-        lines += [f"  {line}" for line in reason["message"].split("\n")]
+    lines = [f"{subject} ({phase}):"]
+    lines += [paragraph(reason["message"], descriptor, "  ") for reason in explanation["reasons"]]
     if with_stderr and (tail := explanation["stderr"].rstrip()):
         lines.append("  The end of its stderr:")
         lines += [f"  | {line}" for line in tail.splitlines()]

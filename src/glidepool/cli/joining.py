@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from glidepool.cli.terminal import say, warn
+from glidepool.cli.terminal import remark, say
 from glidepool.client.errors import GlidepoolError
 from glidepool.client.pool import Pool
 from glidepool.model.home import Home
@@ -56,7 +56,7 @@ def _write_ticket(pool: Pool, path: str) -> None:
         f"Copy it to the other host, and there: glidepool pilot --ticket {os.path.basename(path)}"
     )
     if _is_loopback(urlsplit(ticket["url"]).hostname or ""):
-        warn(
+        remark(
             "Warning: the pool listens on loopback, where no other host can reach it. Set "
             f'listen = "0.0.0.0:9618" under [pool] in {Home(pool.home).settings}, restart the '
             "pool with `glidepool down` and `glidepool up`, and write a new ticket."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from glidepool.cli.options import add_constraint, add_ids, add_json, positive
@@ -17,7 +17,7 @@ from glidepool.model.api import ClusterSummary, Phase
 FEW_JOBS = 20
 """Up to this many get a row each from `q`, and from `history` on a terminal."""
 _FAILURE_KINDS = 3
-_TROUBLE: tuple[Phase, ...] = ("held", "failed")
+_CLUSTERS_HINTED = 3
 
 
 def q_arguments(parser: ArgumentParser) -> None:
@@ -105,28 +105,34 @@ def _exit(job: Job) -> str:
 
 def _print_clusters(clusters: list[ClusterSummary]) -> None:
     phases = PHASES[::-1]
-    rows = (
-        (
+    header = ("ID", "NAME", "SUBMITTED", ">JOBS", *(f">{p.upper()}" for p in phases), "FAILURES")
+    rows: list[Sequence[object]] = []
+    for cluster in clusters:
+        failures = _failures(cluster["failures"])
+        # Side by side, they would be the first thing that a terminal cuts off.
+        first, *others = failures if failures and terminal_width() else [", ".join(failures)]
+        row = (
             cluster["id"],
             cluster["batch_name"] or os.path.basename(cluster["command"]),
             moment(cluster["submitted"]),
             f"{cluster['total']:,}",
             *(f"{n:,}" if (n := cluster["phases"].get(phase)) else "" for phase in phases),
-            _failures(cluster["failures"]),
         )
-        for cluster in clusters
-    )
-    counts = (f">{phase.upper()}" for phase in phases)
-    print_table(("ID", "NAME", "SUBMITTED", ">JOBS", *counts, "FAILURES"), rows)
+        rows += [(*row, first), *([""] * len(row) + [other] for other in others)]
+    print_table(header, rows)
 
 
-def _failures(failures: dict[str, int]) -> str:
-    commonest = sorted(failures.items(), key=lambda item: -item[1])
+def _failures(failures: dict[str, int]) -> list[str]:
+    commonest = sorted(failures.items(), key=lambda item: (-item[1], item[0]))
     parts = [f"{ending} ({number:,})" for ending, number in commonest[:_FAILURE_KINDS]]
-    return ", ".join(parts + ["..."] * (len(commonest) > _FAILURE_KINDS))
+    rest = sum(number for _, number in commonest[_FAILURE_KINDS:])
+    return [*parts, f"others ({rest:,})"] if rest else parts
 
 
 def _point_at_trouble(overview: Overview) -> None:
-    for phase in _TROUBLE:
-        if clusters := [each["id"] for each in overview.clusters if each["phases"].get(phase)]:
-            say(f"For the cause of the {phase} ones: glidepool why {max(clusters)}")
+    trouble: list[Phase] = ["held", "failed"]
+    if "running" not in overview.phases:
+        trouble.append("idle")
+    ids = [each["id"] for each in overview.clusters if any(map(each["phases"].get, trouble))]
+    if ids:
+        say(f"For the causes: glidepool why {' '.join(map(str, ids[-_CLUSTERS_HINTED:]))}")

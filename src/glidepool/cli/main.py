@@ -10,9 +10,10 @@ import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from importlib import import_module
+from io import TextIOWrapper
 
 from glidepool import __version__
-from glidepool.cli.terminal import say, terminal_width, warn
+from glidepool.cli.terminal import remark, say, terminal_width, warn
 from glidepool.client.errors import GlidepoolError
 from glidepool.client.pool import Pool
 
@@ -52,6 +53,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             return _dispatch(sys.argv[1:] if argv is None else argv)
@@ -60,7 +63,7 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except GlidepoolError as error:
-        warn(str(error))
+        remark(str(error))
     except OSError as error:
         # Python would try the unwritten output again on its way out, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -98,7 +101,7 @@ def _dispatch(argv: list[str]) -> int:
     getattr(module, f"{name}_arguments")(parser)
     # Options may stand anywhere, except that `run` leaves those after its command alone.
     args = parser.parse_args(rest) if name == "run" else parser.parse_intermixed_args(rest)
-    with Pool(notify=warn) as pool:
+    with Pool(notify=remark) as pool:
         status: int = getattr(module, name)(pool, args)
     return status
 

@@ -10,7 +10,7 @@ from shlex import quote
 
 from glidepool.cli.machines import HOW_TO_GET_SLOTS
 from glidepool.cli.options import natural
-from glidepool.cli.terminal import say
+from glidepool.cli.terminal import paragraph, say
 from glidepool.cli.wording import count
 from glidepool.client.errors import Unreachable
 from glidepool.client.pool import Pool
@@ -63,8 +63,8 @@ def shims(pool: Pool, args: Namespace) -> int:
     from glidepool.cli.condor.install import write_shims
 
     directory = os.path.abspath(args.directory)
-    names = map(os.path.basename, write_shims(directory))
-    say(f"Wrote into {directory}: {', '.join(names)}.")
+    names = ", ".join(map(os.path.basename, write_shims(directory)))
+    say(paragraph(f"Wrote into {directory}: {names}.", descriptor=1))
     if directory not in os.get_exec_path():
         say(f'To use them: export PATH={quote(directory)}:"$PATH"')
     return 0

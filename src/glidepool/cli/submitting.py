@@ -9,7 +9,7 @@ from itertools import islice
 
 from glidepool.classad import to_json
 from glidepool.cli.options import add_json, assignment, positive
-from glidepool.cli.terminal import print_json, print_table, say, warn
+from glidepool.cli.terminal import print_json, print_table, remark, say
 from glidepool.cli.wording import command_line, count
 from glidepool.client.describing import file_reader, program_commands
 from glidepool.client.pool import Pool
@@ -92,7 +92,7 @@ def _announce(pool: Pool, submission: Submission, args: Namespace, relay: bool) 
     """With `relay`, stdout is kept for the job's own."""
     to = sys.stderr if relay or args.json else sys.stdout
     for warning in submission.warnings:
-        warn(f"Warning: {warning}")
+        remark(f"Warning: {warning}")
     for cluster, jobs in submission.clusters.items():
         say(f"Submitted {count(jobs)} to cluster {cluster}.", to)
     record: dict[str, object] = {
@@ -125,8 +125,8 @@ def _relay(pool: Pool, job: str, args: Namespace) -> None:
 
 def _dry_run(args: Namespace) -> int:
     submission = dry_run(file_reader(args.file, dict(args.macros)))
-    for remark in (*submission.warnings, *submission.unsupported):
-        warn(str(remark))
+    for finding in (*submission.warnings, *submission.unsupported):
+        remark(str(finding))
     if any(setting.changes_result for setting in submission.unsupported):
         return 1
     templates = list(map(Template, submission.clusters))

@@ -27,9 +27,26 @@ def warn(text: str) -> None:
     say(text, sys.stderr)
 
 
-def terminal_width() -> int:
+def terminal_width(descriptor: int = 1) -> int:
     """0 if the output is not going to a terminal."""
-    return os.get_terminal_size(1).columns if os.isatty(1) else 0
+    return os.get_terminal_size(descriptor).columns if os.isatty(descriptor) else 0
+
+
+def paragraph(text: str, descriptor: int = 2, indent: str = "") -> str:
+    """Wrapped for a terminal, where a closing command gets a line of its own, to be copied."""
+    if not (width := terminal_width(descriptor)):
+        return indent + text
+    from textwrap import TextWrapper
+
+    prose, found, command = printable(text, keep="\n").partition(": glidepool ")
+    wrapper = TextWrapper(width, indent, indent, break_long_words=False, break_on_hyphens=False)
+    lines = map(wrapper.fill, (prose + found[:1]).split("\n"))
+    return "\n".join(lines) + (f"\n{indent}  glidepool {command}" if found else "")
+
+
+def remark(text: str) -> None:
+    """`warn`, for sentences that may be long."""
+    warn(paragraph(text))
 
 
 def print_json(rows: Iterable[object]) -> None:

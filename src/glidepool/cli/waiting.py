@@ -12,7 +12,7 @@ from typing import TextIO
 
 from glidepool.cli.inspecting import describe
 from glidepool.cli.options import add_ids, add_json, seconds
-from glidepool.cli.terminal import say, warn
+from glidepool.cli.terminal import remark, say, warn
 from glidepool.cli.wording import count, duration, tally
 from glidepool.client.errors import Unreachable
 from glidepool.client.pool import Pool
@@ -64,7 +64,7 @@ def conclude(
 ) -> int:
     """Say how it ended, and why if badly. Returns the exit status."""
     for note in progress.notes:
-        warn(note)
+        remark(note)
     if progress.ok:
         say(f"{count(progress.total)} succeeded.", to)
         return 0
@@ -133,9 +133,9 @@ def _bar() -> Iterator[Callable[[Progress], None]]:
     from rich import progress as bars
     from rich.console import Console
 
+    bar = bars.BarColumn(bar_width=30, complete_style="cyan")
     with bars.Progress(
-        bars.SpinnerColumn(),
-        bars.BarColumn(bar_width=30),
+        bar,
         bars.MofNCompleteColumn(),
         bars.TimeElapsedColumn(),
         bars.TextColumn("{task.description}"),
@@ -145,6 +145,8 @@ def _bar() -> Iterator[Callable[[Progress], None]]:
         task = display.add_task("", total=None, visible=False)
 
         def show(progress: Progress) -> None:
+            bar.finished_style = "green" if progress.ok else "red"
+            display.live.transient = progress.total == 1
             display.update(
                 task,
                 total=progress.total,

@@ -61,7 +61,7 @@ def pilots_from(slots: list[dict[str, Any]]) -> list[Pilot]:
         resources.sort(key=lambda name: _RESOURCE_ORDER.get(name, len(_RESOURCE_ORDER)))
         pilots.append(
             Pilot(
-                name=slot["Name"].partition("@")[2],
+                name=slot["Name"],
                 machine=slot["Machine"],
                 state=_state(slot),
                 total={name: slot[f"TotalSlot{name}"] for name in resources},
@@ -73,8 +73,8 @@ def pilots_from(slots: list[dict[str, Any]]) -> list[Pilot]:
 
 
 def _state(slot: dict[str, Any]) -> PilotState:
-    if slot["Offline"]:
-        return "offline"
     if slot["State"] == "Drained":
         return "draining"
+    if slot["Offline"]:
+        return "offline"
     return "running" if slot["NumDynamicSlots"] else "idle"

@@ -5,9 +5,11 @@ from __future__ import annotations
 import time
 from binascii import a2b_base64
 from collections.abc import Callable, Iterator
+from functools import partial
 
-from glidepool.client.errors import GlidepoolError
+from glidepool.client.errors import GlidepoolError, Unreachable
 from glidepool.client.results import Output
+from glidepool.client.watching import ABSENCE_SECONDS
 from glidepool.model.api import OutputChunk, OutputRequest
 
 _BLOCK_BYTES = 1 << 20
@@ -18,6 +20,8 @@ def read_stream(
     ask: Callable[[OutputRequest], OutputChunk], request: OutputRequest, follow: bool
 ) -> Iterator[Output]:
     """To follow is to go on until the job is finished or held, or the chosen attempt is over."""
+    if follow:
+        ask = partial(_across_restarts, ask)
     attempt, offset = request.get("attempt", 0), 0
     while True:
         chunk = ask({**request, "attempt": attempt, "offset": offset} if attempt else request)
@@ -42,6 +46,19 @@ def read_stream(
             if chunk["phase"] not in ("idle", "running"):
                 return
         time.sleep(_POLL_SECONDS)
+
+
+def _across_restarts(
+    ask: Callable[[OutputRequest], OutputChunk], request: OutputRequest
+) -> OutputChunk:
+    deadline = time.monotonic() + ABSENCE_SECONDS
+    while True:
+        try:
+            return ask(request)
+        except Unreachable:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_POLL_SECONDS)
 
 
 def _read_file(path: str, offset: int, complete: bool) -> bytes:

@@ -12,7 +12,7 @@ from glidepool.model.api import WaitReply, WaitRequest
 
 LONGEST_POLL = 30.0
 _RETRY_SECONDS = 0.1
-_ABSENCE_SECONDS = 600.0
+ABSENCE_SECONDS = 600.0
 """A server that has been away for this long is taken to be staying away."""
 
 
@@ -32,7 +32,7 @@ def watch(
         try:
             progress, heard = _progress(ask({"ids": ids, "timeout": poll})), time.monotonic()
         except Unreachable:
-            if progress is None or time.monotonic() - heard > _ABSENCE_SECONDS:
+            if progress is None or time.monotonic() - heard > ABSENCE_SECONDS:
                 raise
             progress = progress._replace(connected=False)
             time.sleep(_RETRY_SECONDS)
