@@ -41,6 +41,7 @@ def test_every_command_has_help(name, capsys):
         ("edit 1", "say what to change"),
         ("edit request_memory=1GB", "name the jobs"),
         ("run --", "give a command"),
+        ("run -- echo \udcff", "is not UTF-8"),
         ("run --count 0 -- true", "not a whole number from 1"),
         ("wait 1 --timeout soon", "not a time"),
         ("submit a.sub b.sub", "not of the form name=value"),

@@ -99,6 +99,9 @@ def _dispatch(argv: list[str]) -> int:
     )
     parser.set_defaults(usage_error=parser.error)
     getattr(module, f"{name}_arguments")(parser)
+    for word in rest:
+        if word.encode(errors="replace").decode() != word:
+            parser.error(f"the argument {os.fsencode(word)!r} is not UTF-8")
     # Options may stand anywhere, except that `run` leaves those after its command alone.
     args = parser.parse_args(rest) if name == "run" else parser.parse_intermixed_args(rest)
     with Pool(notify=remark) as pool:

@@ -31,9 +31,10 @@ def up(pool: Pool, args: Namespace) -> int:
         os.execv(sys.executable, [sys.executable, "-P", "-m", "glidepool.server", *slots])
     started = pool.up(args.slots)
     info = pool.info()
-    here = f", with {count(n, 'slot')} on this host" if (n := info["local_slots"]) else ""
+    slots_here = info["local_slots"]
+    here = "" if slots_here is None else f", with {count(slots_here, 'slot')} on this host"
     say(f"{'Started the pool' if started else 'The pool is running'} in {pool.home}{here}.")
-    if info["local_slots"] is None and not info["pilots"]:
+    if slots_here is None and not info["pilots"]:
         say(f"It has no slots yet, so jobs will wait.\n{HOW_TO_GET_SLOTS}")
     return 0
 
