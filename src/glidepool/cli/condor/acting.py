@@ -19,7 +19,9 @@ _FLAGS = (
     Flag("r|eason", "the reason to record", "TEXT"),
 )
 HOLD = RELEASE = Syntax(jobs.OPERANDS, *_FLAGS)
-RM = Syntax(jobs.OPERANDS, *_FLAGS, Flag("f|orcex", "drop removed jobs that are still queued"))
+RM = Syntax(
+    jobs.OPERANDS, *_FLAGS, Flag("f|orcex", "make sure that removed jobs have left the queue")
+)
 
 
 class _Action(NamedTuple):
@@ -93,15 +95,15 @@ class _Actor:
         if ids := list(dict.fromkeys(filter(None, map(jobs.canonical_id, operands)))):
             yield from self._by_id(ids)
         for label, select in groups:
-            yield self._of_group(label, any(self._act(select)["changed"].values()))
+            yield self._of_group(label, bool(self._act(select)))
 
     def _by_id(self, ids: list[str]) -> Iterator[tuple[bool, str]]:
-        changed = self._act({"ids": ids})["changed"]
-        phases = self._phases([id for id in ids if "." in id and not changed.get(id)])
+        changed = self._act({"ids": ids})
+        phases = self._phases([id for id in ids if "." in id and id not in changed])
         for id in ids:
             if "." not in id:
-                yield self._of_group(f" in cluster {id}", bool(changed.get(id)))
-            elif changed.get(id):
+                yield self._of_group(f" in cluster {id}", id in changed)
+            elif id in changed:
                 yield True, f"Job {id} {self._action.done}"
             elif id not in phases:
                 yield False, f"Job {id} not found"
@@ -115,16 +117,24 @@ class _Actor:
             return True, f"All jobs{label} have been {self._action.done}"
         return False, f"Couldn't find/{self._action.verb} all jobs{label}"
 
-    def _act(self, select: Selection) -> ActReply:
+    def _act(self, select: Selection) -> set[str]:
+        """The ids, or `*`, for which it worked."""
+        # A removed job leaves the queue at once, so -forcex finds its work already done.
+        forced = self._action is _FORCE
         reason = self._arguments.value("reason") or f"via condor_{self._action.command}"
         request: ActRequest = {
             "key": new_key(),
             "action": self._action.verb,
-            "select": {**select, "scope": "queue", "phases": self._action.phases},
+            "select": {
+                **select,
+                "scope": "all" if forced else "queue",
+                "phases": self._action.phases,
+            },
             "reason": f"{reason} (by user {getpass.getuser()})",
         }
         reply: ActReply = self._connection.call("POST", "/v1/jobs/act", request)
-        return reply
+        changed = {id for id, count in reply["changed"].items() if count}
+        return changed | reply["skipped"].keys() if forced else changed
 
     def _phases(self, ids: list[str]) -> dict[str, Phase]:
         """Of those of these jobs that are in the queue."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from glidepool.cli.condor.flags import UsageError
+from glidepool.cli.condor.jobs import expression
 from glidepool.cli.terminal import printable
 
 _CONVERSION = r"%%|%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)[hlL]*([diuxXoeEfgGsvVrR])|%"
@@ -25,8 +26,11 @@ class Field(NamedTuple):
 def automatic(attribute: str, modifiers: str) -> Field:
     raw = "r" in modifiers
     spell = _quoted if raw or "V" in modifiers else _bare
-    show = (lambda value: f"{attribute} = {spell(value)}") if "l" in modifiers else spell
-    return Field(attribute, show, raw, automatic=True)
+    label = f"{attribute} = " if "l" in modifiers else ""
+    if raw and not attribute.isidentifier():
+        source = label + expression(attribute)
+        return Field(attribute, lambda _: source, raw, automatic=True)
+    return Field(attribute, lambda value: label + spell(value), raw, automatic=True)
 
 
 def printf(template: str, attribute: str) -> Field:
