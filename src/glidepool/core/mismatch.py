@@ -16,7 +16,7 @@ from glidepool.core.reach import Reach
 from glidepool.core.requests import UnusableRequest, request_of
 from glidepool.core.slots import Pilot
 from glidepool.model import reasons
-from glidepool.model.reasons import Change, Reason
+from glidepool.model.reasons import Change, Reason, TooLarge, UnmetClause
 from glidepool.model.state import Request
 
 _VALUES_SHOWN = 4
@@ -47,20 +47,22 @@ def mismatches(
         return [reasons.BadRequest(job.name(error.key), unparse(job.get(error.key) or UNDEFINED))]
     obstacles = [_obstacles(job, *pair) for pair in zip(requests, pilots, strict=True)]
     counts = Counter(obstacle for found in obstacles for obstacle in found)
-    advisor = _Advisor(job, jobs or job.id, pilots, requests[0])
     everywhere = [obstacle for obstacle, count in counts.items() if count == len(pilots)]
     if everywhere:
-        return advisor.explain(everywhere)
+        return _Advisor(job, jobs or job.id, pilots, requests[0]).explain(everywhere)
     closest, lacks = min(zip(pilots, obstacles, strict=True), key=lambda pair: len(pair[1]))
     satisfied = {str(obstacle): len(pilots) - count for obstacle, count in counts.items()}
-    return [reasons.Conflict(len(pilots), satisfied, closest.name, list(map(str, lacks)))]
+    advisor = _Advisor(job, jobs or job.id, [closest], requests[pilots.index(closest)])
+    fixes = (r for r in advisor.explain(lacks) if isinstance(r, TooLarge | UnmetClause))
+    changes = list(dict.fromkeys(fix.change for fix in fixes))
+    return [reasons.Conflict(len(pilots), satisfied, closest.name, [*map(str, lacks)], changes)]
 
 
 def _obstacles(job: Job, request: Request, pilot: Pilot) -> list[_Obstacle]:
     slot, now = pilot.whole, job.now
     short = slot.shortfall(request)
     found = [_Obstacle("size", resource) for resource in short]
-    unsuitable = "gpus" not in short and slot.gpus_for(job, request) is None
+    unsuitable = job.get("requiregpus") is not None and slot.gpus_for(job, request) is None
     if unsuitable:
         found.append(_Obstacle("gpu", "require_gpus"))
     explained = {*short, *(["availablegpus"] if unsuitable or "gpus" in short else [])}
@@ -83,7 +85,7 @@ class _Advisor:
                 found.append(self._too_large(str(what)))
             elif side == "slot" and isinstance(what, Expr):
                 found.append(self._refused(what))
-            elif side == "gpu":
+            elif side == "gpu" and _Obstacle("size", "gpus") not in obstacles:
                 gpus = [gpu for pilot in self._pilots for gpu in pilot.whole.gpus.values()]
                 found += self._unmet_clauses("requiregpus", "require_gpus", gpus, None)
         unmet = [what for side, what in obstacles if side == "job" and isinstance(what, Expr)]

@@ -66,7 +66,8 @@ def review(job: Job) -> Held | Released | Removed | Dismissed | Evicted | None:
         return _hold(job, "periodichold")
     if _holds(job, "periodicremove"):
         return Removed(_because(job, "periodicremove", "TRUE"))
-    if phase == "running" and _holds(job, "periodicvacate"):
+    executing = phase == "running" and job.state.placement and job.state.placement.executing
+    if executing and _holds(job, "periodicvacate"):
         return Evicted(job.state.attempt, job.state.usage, _because(job, "periodicvacate", "TRUE"))
     return None
 

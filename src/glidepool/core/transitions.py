@@ -54,9 +54,7 @@ def after(state: JobState, action: Action, now: float) -> JobState | None:
             return enter(state, "idle", now, losses=0, input_round=reading)
         case Removed() if not finished:
             return enter(state, "removed", now, removal=action.reason, verdict=None)
-        case Evicted() if (
-            state.phase == "running" and state.placement and state.placement.executing
-        ):
+        case Evicted() if state.phase == "running" and state.placement:
             return enter(state, "idle", now)
         case Dismissed() if state.kept:
             return replace(state, kept=False)

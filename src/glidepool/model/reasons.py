@@ -99,13 +99,16 @@ class Conflict(Reason, frozen=True):
     satisfied: dict[str, int]
     closest: str
     lacks: list[str]
+    changes: list[Change]
+    """What would let it run there."""
 
     @property
     def message(self) -> str:
         counts = "; ".join(f"{n} of {self.pilots} satisfy {c}" for c, n in self.satisfied.items())
+        advice = f" To run there: {' && '.join(map(str, self.changes))}" if self.changes else ""
         return (
             f"No one slot satisfies all the job's requirements: {counts}. "
-            f"The closest is {self.closest}, which fails only {' and '.join(self.lacks)}."
+            f"The closest is {self.closest}, which fails only {' and '.join(self.lacks)}.{advice}"
         )
 
 

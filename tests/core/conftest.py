@@ -1,0 +1,20 @@
+import pytest
+from core.grid import Grid
+
+
+@pytest.fixture
+def new_grid(tmp_path):
+    grids = []
+
+    def make(**settings):
+        grids.append(Grid(tmp_path / str(len(grids)), **settings))
+        return grids[-1]
+
+    yield make
+    for grid in grids:
+        grid.store.close()
+
+
+@pytest.fixture
+def grid(new_grid):
+    return new_grid()
