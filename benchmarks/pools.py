@@ -163,7 +163,8 @@ class HTCondor(System):
 
     def _up(self, pool: Pool, base: Path, slots: int) -> None:
         sizes = (f"NUM_CPUS = {slots}", f"MEMORY = {slots * 256}", f"DISK = {slots * 2**21}")
-        self._script("up", base / "pool", "--tuned", "use feature:StaticSlots", *sizes)
+        caps = (f"MAX_JOBS_PER_{scope} = 1000000" for scope in ("SUBMISSION", "OWNER"))
+        self._script("up", base / "pool", "--tuned", "use feature:StaticSlots", *sizes, *caps)
         self.version = "HTCondor " + pool.run("condor_version").split()[1]
 
     def _down(self, pool: Pool, base: Path) -> None:

@@ -33,7 +33,8 @@ def pilots(grid):
         ),
         (['requirements = Site == "campsu"'], ['nearest Site on offer is "campus"']),
         (['requirements = Site == "clod" || Site == "moon"'], ['on offer is "cloud"']),
-        (["requirements = HasCvmsf"], ["No slot defines HasCvmsf; did you mean HasCvmfs?"]),
+        (["requirements = HasCvmsf"], ["did you mean HasCvmfs?", "requirements='(HasCvmfs) &&"]),
+        (["requirements = Memroy > 20000"], ["did you mean Memory?", "(Memory >= 16384)"]),
         (["requirements = Site == campus"], ['did you mean the text "campus", in quotes?']),
         (["requirements = Memory > 20000"], ["nearest Memory on offer is 16384"]),
         (

@@ -1,5 +1,6 @@
 """SIGKILL of real servers and pilots, in the middle of real jobs."""
 
+import asyncio
 import random
 import signal
 import sqlite3
@@ -12,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 from processes import eventually, processes_of
+from simulated import SimulatedPilot
 
 from glidepool import GlidepoolError, Pool
 
@@ -154,7 +156,25 @@ def test_a_hung_pilots_job_is_dead_before_it_runs_again(home, work, join):
             assert pool.wait(job, timeout=60).ok
         finally:
             first.send_signal(signal.SIGCONT)
-        assert any("longer than its lease" in event["message"] for event in pool.events(job))
+        assert kinds(pool, job).count("evicted") == 1
+
+
+def test_a_pilot_that_vanishes_without_a_word_is_given_up_after_its_lease(home):
+    async def take_the_job_and_vanish(ticket):
+        async with SimulatedPilot(ticket) as pilot:
+            await pilot.enrol()
+            await pilot.connect()
+            await pilot.receive("run")
+
+    home.mkdir()
+    (home / "pool.toml").write_text('[pool]\nlease = "1s"\n')
+    with Pool(home) as pool:
+        pool.up(slots=0)
+        job = pool.run(["true"])
+        asyncio.run(take_the_job_and_vanish(pool.ticket()))
+        eventually(lambda: not pool.pilots())
+        assert pool.job(job).phase == "idle"
+        assert "longer than its lease" in list(pool.events(job))[-1]["message"]
 
 
 def test_down_puts_running_jobs_back_and_leaves_nothing_running(pool, home, work):

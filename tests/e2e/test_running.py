@@ -28,11 +28,10 @@ def test_a_job_past_its_memory_is_held_and_the_advice_gets_it_through(pool):
     job = pool.run([sys.executable, "-c", EAT.format(1.5)], request_memory="100MB")
     pool.wait(job, timeout=60)
     assert attribute(pool, job, "HoldReasonCode") == 34
-    while pool.job(job).phase == "held":
-        change = pool.why(job)[0]["reasons"][0]["change"]
-        pool.edit(job, values={change["command"]: change["value"]})
-        pool.release(job)
-        pool.wait(job, timeout=60)
+    change = pool.why(job)[0]["reasons"][0]["change"]
+    pool.edit(job, values={change["command"]: change["value"]})
+    pool.release(job)
+    pool.wait(job, timeout=60)
     assert pool.job(job).phase == "succeeded" and 300 <= pool.job(job).memory_mib < 400
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from glidepool.model.api import Phase
 from glidepool.model.state import FINISHED, JobState, StoredCluster
@@ -59,22 +60,34 @@ class Cluster:
         """The jobs must share one state beforehand."""
         states, count = self.states, len(procs)
         old = states[procs[0]]
-        for proc in procs:
-            states[proc] = state
+        if isinstance(procs, range):
+            states[procs.start : procs.stop] = [state] * count
+        else:
+            for proc in procs:
+                states[proc] = state
         self.tally.add(old, -count)
         self.tally.add(state, count)
         if self.throttled:
-            admitted = sum(proc < self.admitted for proc in procs)
+            admitted = bisect_left(procs, self.admitted)
             self.admitted_tally.add(old, -admitted)
             self.admitted_tally.add(state, admitted)
 
     def runs(self, procs: range) -> Iterator[tuple[JobState, range]]:
         """Neighbouring jobs that share a state."""
-        first = procs.start
-        for _, run in groupby(self.states[first : procs.stop], id):
-            states = list(run)
-            yield states[0], range(first, first + len(states))
-            first += len(states)
+        first, states = procs.start, self.states[procs.start : procs.stop]
+        for _, run in groupby(states, id):
+            same = list(run)
+            yield same[0], range(first, first + len(same))
+            first += len(same)
+
+    def by_state(self, pieces: Iterable[Sequence[int]]) -> list[Sequence[int]]:
+        """Ascending jobs, regrouped so that each group shares a state."""
+        groups: dict[int, list[Sequence[int]]] = {}
+        for piece in pieces:
+            runs = [r for _, r in self.runs(piece)] if isinstance(piece, range) else zip(piece)
+            for run in runs:
+                groups.setdefault(id(self.states[run[0]]), []).append(run)
+        return [_joined(runs) for runs in groups.values()]
 
     def still(self, state: JobState, procs: Iterable[int]) -> list[int]:
         """Those of the jobs that have not left this state."""
@@ -111,3 +124,8 @@ class Cluster:
     def _started_so_far(self) -> int:
         runs = self.runs(range(self.count))
         return max((run.stop for state, run in runs if state.attempt), default=0)
+
+
+def _joined(runs: list[Sequence[int]]) -> Sequence[int]:
+    whole = range(runs[0][0], runs[-1][-1] + 1)
+    return whole if sum(map(len, runs)) == len(whole) else list(chain.from_iterable(runs))

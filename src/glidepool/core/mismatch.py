@@ -6,9 +6,22 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from glidepool.classad import ERROR, UNDEFINED, Expr, Scope, Value, is_true, lookup, quote, unparse
+from glidepool.classad import (
+    ERROR,
+    UNDEFINED,
+    Expr,
+    ParseError,
+    Scope,
+    Value,
+    is_true,
+    lookup,
+    parse,
+    quote,
+    unparse,
+)
 from glidepool.core.classes import clauses_of, size_clause
 from glidepool.core.job import Job
 from glidepool.core.matchmaker import Matchmaker
@@ -19,7 +32,7 @@ from glidepool.model import reasons
 from glidepool.model.reasons import Change, Reason, TooLarge, UnmetClause
 from glidepool.model.state import Request
 
-_VALUES_SHOWN = 4
+_VALUES_SHOWN, _PILOTS_CONSULTED = 4, 100
 _REACHING = {">": ">=", ">=": ">=", "<": "<=", "<=": "<=", "==": "==", "=?=": "=?=", "is": "is"}
 
 
@@ -111,15 +124,24 @@ class _Advisor:
         if unmet is None:
             met = (c for c in clauses if any(is_true(c.evaluate(job, s, job.now)) for s in slots))
             unmet = list(set(clauses) - set(met)) or list(clauses)
-        advice = {clause: self._nearest(clause, slots) for clause in clauses if clause in unmet}
+        advice = {clause: self._advise(clause, slots) for clause in clauses if clause in unmet}
         mended = [advice[c].mended if c in advice else f"({c})" for c in clauses]
         change = Change(self._jobs, command, " && ".join(filter(None, mended)) or "true")
         return [
-            reasons.UnmetClause(
-                str(clause), subject, offered, self._undefined(clause, slots), change
-            )
-            for clause, (subject, offered, _) in advice.items()
+            UnmetClause(str(clause), own.subject, own.offered, own.undefined, change)
+            for clause, own in advice.items()
         ]
+
+    def _advise(self, clause: Expr, slots: Sequence[Scope]) -> _Advice:
+        job, source = self._job, str(clause)
+        undefined = self._undefined(clause, slots)
+        for name, meant in undefined.items():
+            source = re.sub(rf"\b{re.escape(name)}\b", (meant or name).replace("\\", r"\\"), source)
+        with suppress(ParseError):
+            clause = parse(source)
+        if any(is_true(clause.evaluate(job, slot, job.now)) for slot in slots):
+            return _Advice(None, [], f"({clause})", undefined)
+        return self._nearest(clause, slots)._replace(undefined=undefined)
 
     def _nearest(self, clause: Expr, slots: Sequence[Scope]) -> _Advice:
         """With no comparison to move, the only change that can be named is to drop the clause."""
@@ -136,23 +158,22 @@ class _Advisor:
                 sides = (subject, nearest[0]) if subject is left else (nearest[0], subject)
                 reaching = _REACHING.get(operator.lower())
                 mended = reaching and f"({sides[0]} {reaching} {sides[1]})"
-                return _Advice(str(subject), nearest[:_VALUES_SHOWN], mended)
-        return _Advice(None, [], None)
+                return _Advice(str(subject), nearest[:_VALUES_SHOWN], mended, {})
+        return _Advice(None, [], None, {})
 
     def _undefined(self, clause: Expr, slots: Sequence[Scope]) -> dict[str, str]:
         keys = Reach(self._job, exprs=[clause]).other
-        known = {name.lower(): name for pilot in self._pilots[:100] for name in pilot.ad}
-        words = {
-            v.lower(): v for p in self._pilots[:100] for v in p.ad.values() if isinstance(v, str)
-        }
+        pilots = self._pilots[:_PILOTS_CONSULTED]
+        ads = [ad for pilot in pilots for ad in (pilot.ad, *pilot.whole.gpus.values())]
+        known = {name.lower(): name for ad in ads for name in ad}
+        known |= {key: name for pilot in pilots for key, name in pilot.resource_names.items()}
+        words = {v.lower(): v for ad in ads for v in ad.values() if isinstance(v, str)}
         undefined = {}
         for key in sorted(keys):
             if all(slot.get(key) is None for slot in slots):
                 spelled = re.search(rf"\b{re.escape(key)}\b", str(clause), re.IGNORECASE)
                 similar = difflib.get_close_matches(key, known, n=1, cutoff=0.8)
-                meant = known[similar[0]] if similar else ""
-                if key in words:
-                    meant = f"the text {quote(words[key])}, in quotes"
+                meant = quote(words[key]) if key in words else known[similar[0]] if similar else ""
                 undefined[spelled[0] if spelled else key] = meant
         return undefined
 
@@ -161,6 +182,7 @@ class _Advice(NamedTuple):
     subject: str | None
     offered: list[str]
     mended: str | None
+    undefined: dict[str, str]
 
 
 def _distance(offered: Value, wanted: Value) -> float:

@@ -126,7 +126,7 @@ def _hold(job: Job, key: str) -> Held:
     return Held(
         reason if isinstance(reason, str) and reason else _because(job, key, "TRUE"),
         HoldCode.POLICY.value,
-        subcode if isinstance(subcode, int) else 0,
+        int(subcode) if isinstance(subcode, int) else 0,
     )
 
 

@@ -54,6 +54,6 @@ def _limits(job: Job) -> tuple[tuple[str, float], ...]:
     if not isinstance(listing, str):
         return ()
     weights: dict[str, float] = {}
-    for name, weight in re.findall(r"([^\s,:]+)(?::(\d+\.?\d*|\.\d+))?", listing.lower()):
+    for name, weight in re.findall(r"([^\s,:]+)(?::(\d{1,9}(?:\.\d*)?|\.\d+))?", listing.lower()):
         weights[name] = weights.get(name, 0) + float(weight or 1)
     return tuple(sorted(weights.items()))

@@ -27,7 +27,8 @@ class LogBatch(Struct):
     entries: list[LogEntry]
     offsets: dict[str, int]
     """Where the last reported write to each of these logs ended, if there was one. A courier that
-    died before reporting may have left some of `entries`, or part of one, beyond that."""
+    died before reporting may have left some of `entries`, or part of one, beyond that. Only the
+    courier can read these 62-bit numbers."""
 
 
 class LogReport(Struct):

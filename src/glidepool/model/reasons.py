@@ -85,7 +85,8 @@ class UnmetClause(Reason, frozen=True):
     def message(self) -> str:
         parts = [f"No slot satisfies {self.clause}."]
         for name, meant in self.undefined.items():
-            parts.append(f"No slot defines {name}{f'; did you mean {meant}?' if meant else '.'}")
+            guess = f"the text {meant}, in quotes" if meant.startswith('"') else meant
+            parts.append(f"No slot defines {name}{f'; did you mean {guess}?' if guess else '.'}")
         if self.offered:
             others = f" (others: {', '.join(self.offered[1:])})" if self.offered[1:] else ""
             parts.append(f"The nearest {self.subject} on offer is {self.offered[0]}{others}.")

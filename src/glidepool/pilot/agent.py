@@ -97,6 +97,7 @@ class Agent:
         elif message["type"] == "read":
             self._answer(message)
         elif message["type"] == "dismiss":
+            self._status = self._status or int(not self._link.welcomed)  # refused at the door
             self._leave(message["reason"])
 
     def on_lease(self, deadline: float) -> None:

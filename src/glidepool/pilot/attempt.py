@@ -164,7 +164,8 @@ class Attempt:
         assert self._meter
         self.streams.trim()
         if excess := self._meter.excess():
-            self.stop("memory", excess, grace=0)
+            if not self._meter.may_climb_on():
+                self.stop("memory", excess, grace=0)
         elif news:
             usage = self._meter.usage()
             self._node.send(encode({"type": "progress", "attempt": self.id, "usage": usage}))

@@ -110,6 +110,10 @@ def memory_mib() -> int:
     return min(limits)
 
 
+def spare_memory_kib() -> int:
+    return min(proc.kib(_text("/proc/meminfo").encode(), "MemAvailable"), memory_mib() * 1024)
+
+
 def free_disk_kib(path: str) -> int:
     status = os.statvfs(path)
     return status.f_bavail * status.f_frsize >> 10

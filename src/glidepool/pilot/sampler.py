@@ -7,7 +7,7 @@ import time
 from functools import partial
 from typing import Callable, NamedTuple
 
-from . import proc
+from . import machine, proc
 from .clock import now
 from .disk import disk_kib
 from .errors import describe
@@ -19,12 +19,14 @@ from .trees import Tree, Trees
 _SHORTEST, _LONGEST = 0.1, 5.0
 _LONGEST_WITH_LIMIT = 2.0
 _REPORT_EVERY = 300.0
+_OVERRUN_SECONDS, _PLATEAU_SECONDS = 2.0, 0.3
 
 
 class Meter:
     """One job's figures so far. `on_sample` is told whether they are worth reporting."""
 
     __slots__ = (
+        "_overrun",
         "_reported",
         "disk_due",
         "disk_kib",
@@ -46,6 +48,8 @@ class Meter:
         self.disk_kib = 0
         self.due, self.disk_due = tree.started + _SHORTEST, tree.started + 0.5
         self._reported = (tree.started, 0, 0)
+        self._overrun: tuple[float, float, int] | None = None
+        """When it passed its limit, and when it last grew and to what."""
 
     def usage(self) -> Usage:
         return {
@@ -61,6 +65,18 @@ class Meter:
             return None
         used, limit = math.ceil(self.tree.memory_kib / 1024), self.limit_kib // 1024
         return f"The job used {used} MiB of memory, over its limit of {limit} MiB"
+
+    def may_climb_on(self) -> bool:
+        """A job caught on its way up gets a moment more, so that its user learns what it needs."""
+        time, memory = now(), self.tree.memory_kib
+        since, grew, peak = self._overrun or (time, time, memory)
+        if memory > peak * 1.02:
+            grew, peak = time, memory
+        self._overrun = since, grew, peak
+        if time - since >= _OVERRUN_SECONDS or time - grew >= _PLATEAU_SECONDS:
+            return False
+        self.due = time + _SHORTEST
+        return 4 * memory < machine.spare_memory_kib()  # Never at its neighbours' expense.
 
     def is_news(self) -> bool:
         """At once after marked growth, else each time the job has doubled in age."""

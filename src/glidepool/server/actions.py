@@ -115,30 +115,32 @@ class Actions:
         asked = await body_of(request, api.ActRequest)
         action = self._action(asked)
         scan = Scan(reactor, asked["select"], acting=True)
-        chosen: dict[int, list[int]] = {}
+        chosen: dict[int, list[Sequence[int]]] = {}
         for cluster, pieces in scan.clusters():
             async for _, procs in scan.groups(cluster, pieces):
-                chosen.setdefault(cluster.id, []).extend(procs)
+                chosen.setdefault(cluster.id, []).append(procs)
         answer = reactor.store.reply(asked["key"])
         if not answer:
             with reactor.changing() as now:
                 outcome = _Outcome(scan)
-                for id, procs in chosen.items():
-                    self._act_on(reactor.catalog[id], procs, action, outcome, now)
+                for id, groups in chosen.items():
+                    self._act_on(reactor.catalog[id], groups, action, outcome, now)
                 answer = encode(outcome.reply())
                 reactor.store.set_reply(asked["key"], answer, now)
         await reactor.committed()
         return reply(answer)
 
     def _act_on(
-        self, cluster: Cluster, procs: Sequence[int], action: Action, outcome: _Outcome, now: float
+        self,
+        cluster: Cluster,
+        chosen: list[Sequence[int]],
+        action: Action,
+        outcome: _Outcome,
+        now: float,
     ) -> None:
-        """The jobs may have moved on since they were chosen, so group them by their state now."""
-        by_state: dict[int, list[int]] = {}
-        for proc in procs:
-            by_state.setdefault(id(cluster.states[proc]), []).append(proc)
-        by_action: dict[type, tuple[Action, list[list[int]]]] = {}
-        for group in by_state.values():
+        by_action: dict[type, tuple[Action, list[Sequence[int]]]] = {}
+        # The jobs may have moved on since they were chosen, so their states are read again.
+        for group in cluster.by_state(chosen):
             state = cluster.states[group[0]]
             own = Dismissed() if isinstance(action, Removed) and state.kept else action
             allowed = group if after(state, own, now) else []
@@ -176,11 +178,11 @@ class _Outcome:
         self._skipped: dict[str, Counter[api.Phase]] = {}
 
     def count(
-        self, cluster: int, procs: list[int], changed: set[int] | None, phase: api.Phase
+        self, cluster: int, procs: Sequence[int], changed: set[int] | None, phase: api.Phase
     ) -> None:
         """`changed` is None if they all did."""
         whole = self.named.get((cluster, None), None if self.named else "*")
-        covered = {whole: procs} if whole else {}
+        covered: dict[str, Sequence[int]] = {whole: procs} if whole else {}
         if cluster in self._procs:
             covered |= {self.named[cluster, p]: [p] for p in procs if (cluster, p) in self.named}
         for text, own in covered.items():

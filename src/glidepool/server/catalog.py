@@ -27,8 +27,16 @@ class Catalog:
         assert cluster
         return cluster
 
+    def in_memory(self, id: int) -> Cluster | None:
+        return self._queue.get(id) or self._recent.get(id)
+
+    def job_count(self, id: int) -> int:
+        """0 if there is no such cluster."""
+        cluster = self.in_memory(id)
+        return cluster.count if cluster else self._journal.job_count(id)
+
     def get(self, id: int) -> Cluster | None:
-        if cluster := self._queue.get(id) or self._recent.get(id):
+        if cluster := self.in_memory(id):
             return cluster
         if self._last_read and self._last_read.id == id:
             return self._last_read
@@ -81,4 +89,4 @@ class Catalog:
         return True
 
     def _is_free(self, id: int) -> bool:
-        return 0 < id < _LAST_ID and id not in self._queue and not self._journal.has_cluster(id)
+        return 0 < id < _LAST_ID and not self.job_count(id)

@@ -35,8 +35,8 @@ class Couriers:
         reactor, journal = self._reactor, self._reactor.store.journal
         report = await body_of(request, LogReport)
         if report.through:
-            with reactor.changing():
-                journal.mark_logged(report.through, report.offsets)
+            with reactor.changing() as now:
+                journal.mark_logged(report.through, report.offsets, now)
                 reactor.logged_through = report.through
                 reactor.unlogged = {
                     c: seq for c, seq in reactor.unlogged.items() if seq > report.through

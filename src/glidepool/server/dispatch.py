@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import logging
 
 from glidepool.core.attempts import Failure, Result
 from glidepool.core.job import Job
@@ -13,6 +14,8 @@ from glidepool.pilot import protocol
 from glidepool.server.channels import Channel
 from glidepool.server.launch import CannotLaunch, InputsMissing, Launcher, attempt_id
 from glidepool.server.reactor import Reactor
+
+_log = logging.getLogger(__name__)
 
 
 class Dispatcher:
@@ -62,6 +65,8 @@ class Dispatcher:
             if job.state.phase != "running":
                 raise CannotLaunch(Failure("killed", "It was stopped before it started"))
             run = self._launcher.run_message(job, start.pilot)
+            self._inline(run, job.cluster.owner, channel)
+            channel.send(run)
         except InputsMissing as missing:
             self._unsent[attempt_id(job)] = start
             for fetch in missing.fetches:
@@ -70,9 +75,13 @@ class Dispatcher:
         except CannotLaunch as error:
             with self._reactor.changing() as now:
                 self._fail(start, error.failure, now)
-        else:
-            self._inline(run, job.cluster.owner, channel)
-            channel.send(run)
+        except Exception as error:
+            # Hold this one job: it would otherwise trip the server each time it was matched.
+            _log.exception("Job %s cannot be launched.", job.id)
+            with self._reactor.changing() as now:
+                self._fail(
+                    start, Failure("exec", f"The server could not launch it: {error!r}"), now
+                )
 
     def _kill(self, channel: Channel, attempt: str) -> None:
         if start := self._unsent.pop(attempt, None):

@@ -84,11 +84,12 @@ class Queries:
 
     async def _summarise(self, selection: api.Selection) -> api.Summary:
         scan = Scan(self._reactor, selection)
-        clusters = [
-            summary
-            for cluster, pieces in scan.clusters()
-            if (summary := await _summarise_cluster(scan, cluster, pieces))
-        ]
+        clusters = []
+        for cluster, pieces in scan.clusters():
+            if summary := await _summarise_cluster(scan, cluster, pieces):
+                clusters.append(summary)
+            if scan.pace.spent:
+                await scan.pace.rest()
         queue: Counter[api.Phase] = Counter()
         for cluster in self._reactor.engine.clusters.values():
             queue.update(cluster.admitted_tally.queued)
@@ -107,7 +108,7 @@ class Queries:
             return not pending
 
         done = await self._reactor.until(settled, min(max(asked["timeout"], 0), _LONGEST_WAIT))
-        clusters = (self._reactor.catalog.get(id) for id in sorted({ref.cluster for ref in refs}))
+        clusters = map(self._reactor.catalog.in_memory, sorted({ref.cluster for ref in refs}))
         notes = [_left_behind(cluster) for cluster in clusters if cluster and cluster.left_behind]
         summary = await self._summarise({"ids": asked["ids"]})
         return reply(api.WaitReply(settled=done, summary=summary, notes=notes))

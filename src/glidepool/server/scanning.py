@@ -65,12 +65,8 @@ class Scan:
         )
 
     def unknown(self) -> list[str]:
-        clusters = (
-            (text, ref, self._reactor.catalog.get(ref.cluster)) for text, ref in self.refs.items()
-        )
-        return [
-            text for text, ref, found in clusters if not found or (ref.proc or 0) >= found.count
-        ]
+        count = self._reactor.catalog.job_count
+        return [text for text, ref in self.refs.items() if (ref.proc or 0) >= count(ref.cluster)]
 
     def clusters(
         self, after: tuple[int, int] | None = None, backwards: bool = False

@@ -39,6 +39,7 @@ class MatchedJob:
     def _fill(self, hole: re.Match[str]) -> str:
         source, name, default = hole.groups()
         job = self._job
+        source = source and re.sub(r"'( +)'", r"\1", source)  # Arguments has its spaces quoted.
         if name and name.lower() == "dollardollar":
             return "$$"
         try:

@@ -34,9 +34,8 @@ class Journal:
         db = self._db
         for stored in changes.clusters:
             id = stored.spec["id"]
-            db.write(
-                "INSERT INTO clusters VALUES (?, ?, ?, NULL)", id, stored.owner, stored.submitted
-            )
+            row = id, stored.spec["count"], stored.owner, stored.submitted
+            db.write("INSERT INTO clusters VALUES (?, ?, ?, ?, NULL)", *row)
             db.write("INSERT INTO templates VALUES (?, ?)", id, _encode(stored.spec))
         if changes.states:
             self._write_states(changes)
@@ -96,8 +95,9 @@ class Journal:
         following: int | None = self._db.value(f"SELECT {query} ?", id)
         return following
 
-    def has_cluster(self, id: int) -> bool:
-        return bool(self._db.value("SELECT 1 FROM clusters WHERE id = ?", id))
+    def job_count(self, cluster: int) -> int:
+        """0 if there is no such cluster."""
+        return self._db.value("SELECT count FROM clusters WHERE id = ?", cluster) or 0
 
     def events(
         self, cluster: int, proc: int | None, after: int, most: int
@@ -126,9 +126,14 @@ class Journal:
         offset: int | None = self._db.value("SELECT written FROM user_logs WHERE path = ?", path)
         return offset
 
-    def mark_logged(self, through: int, offsets: dict[str, int]) -> None:
+    def mark_logged(self, through: int, offsets: dict[str, int], now: float) -> None:
         self._db.write("DELETE FROM unlogged WHERE seq <= ?", through)
-        self._db.write_many("REPLACE INTO user_logs VALUES (?, ?)", offsets.items())
+        rows = [(path, offset, now) for path, offset in offsets.items()]
+        self._db.write_many("REPLACE INTO user_logs VALUES (?, ?, ?)", rows)
+
+    def forget_logs(self, unwritten_since: float) -> None:
+        """A log with no offset is merely searched from its start the next time."""
+        self._db.write("DELETE FROM user_logs WHERE at < ?", unwritten_since)
 
 
 def _only_job(record: Record) -> int:

@@ -6,6 +6,7 @@ CREATE TABLE requests (key TEXT PRIMARY KEY, at REAL NOT NULL, reply BLOB NOT NU
 
 CREATE TABLE clusters (
     id INTEGER PRIMARY KEY,
+    count INTEGER NOT NULL,
     owner TEXT NOT NULL,
     submitted REAL NOT NULL,
     finished REAL -- when its last job left the queue
@@ -36,7 +37,7 @@ CREATE INDEX events_by_job ON events (cluster, proc);
 
 -- The events that a courier has yet to write to a user log, and where each log then stood.
 CREATE TABLE unlogged (seq INTEGER PRIMARY KEY, cluster INTEGER NOT NULL);
-CREATE TABLE user_logs (path TEXT PRIMARY KEY, written INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE user_logs (path TEXT PRIMARY KEY, written INTEGER NOT NULL, at REAL NOT NULL) WITHOUT ROWID;
 
 -- A row starts as a ticket. Secrets are stored as SHA-256.
 CREATE TABLE pilots (

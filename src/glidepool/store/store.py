@@ -12,7 +12,7 @@ from glidepool.store.jobfiles import JobFiles
 from glidepool.store.journal import Journal
 from glidepool.store.pilots import Pilots
 
-_REPLIES_KEPT = 86400.0
+_REPLIES_KEPT, _LOG_OFFSETS_KEPT = 86400.0, 30 * 86400.0
 
 
 class Store:
@@ -58,6 +58,7 @@ class Store:
 
     def tidy(self, now: float, blob_grace: float) -> None:
         self._db.write("DELETE FROM requests WHERE at < ?", now - _REPLIES_KEPT)
+        self.journal.forget_logs(now - _LOG_OFFSETS_KEPT)
         self.pilots.expire_tickets(now)
         self.blobs.collect(now - blob_grace)
 
