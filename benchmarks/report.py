@@ -21,6 +21,7 @@ class Figure(NamedTuple):
 FIGURES = {
     "throughput": Figure("{true:,} /bin/true jobs on 8 slots", "jobs/s", 30),
     "files": Figure("{files:,} jobs, each with an input and an output", "jobs/s", 75),
+    "declared": Figure("  the same, naming the output in the submit file", "jobs/s"),
     "submit": Figure("Submit {queue:,} jobs from an item file", "s", 20),
     "log lag": Figure("  then, until all are seen in the user log", "s"),
     "queue memory": Figure("  memory added", "MB", 10),
@@ -44,10 +45,10 @@ def compare(
         samples = [[x * _FACTORS[unit] for x in side.get(name, [])] for side in (ours, theirs)]
         glidepool, htcondor = (median(side) if side else None for side in samples)
         ratio = holds = None
-        if target and glidepool is not None and htcondor is not None:
+        if (target or unit == "jobs/s") and glidepool is not None and htcondor is not None:
             more, less = (glidepool, htcondor) if unit == "jobs/s" else (htcondor, glidepool)
             ratio = more / less if less > 0 else None  # Memory can shrink.
-            holds = more >= target * less if judged else None
+            holds = more >= target * less if judged and target else None
         rows.append(
             {
                 "figure": name,

@@ -24,6 +24,15 @@ def true_jobs(pool: Pool, jobs: int) -> Samples:
 
 
 def file_jobs(pool: Pool, jobs: int) -> Samples:
+    yield "files", _copy_files(pool, jobs)
+
+
+def declared_file_jobs(pool: Pool, jobs: int) -> Samples:
+    """HTCondor is several times faster when it need not find the new files itself."""
+    yield "declared", _copy_files(pool, jobs, "transfer_output_files = out.$(Process)")
+
+
+def _copy_files(pool: Pool, jobs: int, *commands: str) -> float:
     contents = [os.urandom(512).hex() for _ in range(jobs)]
     for job, content in enumerate(contents):
         (pool.directory / f"in.{job}").write_text(content)
@@ -34,7 +43,7 @@ def file_jobs(pool: Pool, jobs: int) -> Samples:
         "arguments = in.$(Process) out.$(Process)",
         "should_transfer_files = YES",
         "transfer_input_files = in.$(Process)",
-        "transfer_output_files = out.$(Process)",
+        *commands,
         f"queue {jobs}",
     )
     os.sync()  # Or the first fsync that is timed would pay for the inputs.
@@ -42,7 +51,7 @@ def file_jobs(pool: Pool, jobs: int) -> Samples:
     for job, content in enumerate(contents):
         output = pool.directory / f"out.{job}"
         _check(output.exists() and output.read_text() == content, f"{output.name} is wrong")
-    yield "files", jobs / seconds
+    return jobs / seconds
 
 
 def long_queue(pool: Pool, jobs: int) -> Samples:
@@ -130,6 +139,7 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "true": Workload(true_jobs, 2000),
     "files": Workload(file_jobs, 500),
+    "declared": Workload(declared_file_jobs, 500),
     "queue": Workload(long_queue, 100_000),
     "running": Workload(running_jobs, 200, slots=None),
     "one": Workload(one_job, 1),

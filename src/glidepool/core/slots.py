@@ -93,6 +93,7 @@ class Pilot:
         self.free = SlotAd(self.ad, dict(amounts), dict(gpus))
         self.tenants: dict[JobId, Tenant] = {}
         self._spare_slots: list[int] = []
+        self._provisioned: dict[JobId, dict[str, int]] = {}
 
         self.connected = False
         self.leaving = False
@@ -143,6 +144,7 @@ class Pilot:
 
     def move_out(self, job: JobId) -> Placement:
         placement = self.tenants.pop(job).placement
+        self._provisioned.pop(job, None)
         heappush(self._spare_slots, placement.slot)
         for name, amount in placement.request.amounts():
             self.free.amounts[name] += amount
@@ -152,11 +154,15 @@ class Pilot:
 
     def provisioned(self, job: Job, placement: Placement) -> dict[str, int]:
         """A tenant's resources as its slot advertises them: defaults count, though not reserved."""
-        shown = {"GPUs": 0} | {self.resource_names[k]: n for k, n in placement.request.amounts()}
-        for name in ("Memory", "Disk"):
-            if not shown[name]:
-                default = lookup(job, f"request{name.lower()}", None, job.now)
-                shown[name] = int(default) if isinstance(default, int | float) else 0
+        shown = self._provisioned.get((job.cluster.id, job.proc))
+        if shown is None:
+            names = self.resource_names
+            shown = {"GPUs": 0} | {names[key]: n for key, n in placement.request.amounts()}
+            for name in ("Memory", "Disk"):
+                if not shown[name]:
+                    default = lookup(job, f"request{name.lower()}", None, job.now)
+                    shown[name] = int(default) if isinstance(default, int | float) else 0
+            self._provisioned[job.cluster.id, job.proc] = shown
         return shown
 
     def tenant_attributes(self, job: Job, placement: Placement) -> dict[str, Value]:

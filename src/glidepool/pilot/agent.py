@@ -24,7 +24,7 @@ from .workdir import WorkDir
 _EVICTION_GRACE = 10.0
 _LEAVING_SECONDS = 20.0
 """Within the 30 s that Slurm and Kubernetes allow between SIGTERM and SIGKILL."""
-_STARTS_PER_TURN = 4
+_STARTS_PER_TURN = 3
 
 
 class Agent:

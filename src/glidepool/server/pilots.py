@@ -36,6 +36,7 @@ _SHAPES: dict[object, Any] = {
     "ping": protocol.Ping,
     "leaving": protocol.Leaving,
 }
+_CAN_WAIT = frozenset({"started", "progress", "ping", "chunk"})
 _PER_SLOT = ("Name",)
 _decode_frame = msgspec.json.Decoder(list[dict[str, Any]]).decode
 
@@ -140,7 +141,8 @@ class Pilots:
             channel.send({"type": "dismiss", "reason": str(error)})
             return
         forgotten: list[str] = []
-        with self._reactor.changing() as now:
+        urgent = any(message["type"] not in _CAN_WAIT for message in messages)
+        with self._reactor.changing(urgent=urgent) as now:
             for message in messages:
                 if message["type"] == "hello" and machine:
                     self._hello(channel, message, machine, now)

@@ -18,7 +18,7 @@ from glidepool.server.problems import Problem
 from glidepool.store.database import StoreError, is_recoverable
 from glidepool.store.store import Store
 
-_PAUSE_AFTER_FAILURE = 1.0
+_PATIENCE, _PAUSE_AFTER_FAILURE = 0.01, 1.0
 _NOT_FOR_USER_LOGS = (Matched, Delivering, Stopped, Dismissed, Edited)
 
 _log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ class Reactor:
         self.on_reload: list[Callable[[], None]] = []
         self._loop = asyncio.get_running_loop()
         self._due: asyncio.Handle | None = None
+        self._hurried = False
         self._timer: asyncio.TimerHandle | None = None
         self._waiters: list[asyncio.Future[None]] = []
         self._watchers: dict[asyncio.Future[None], Callable[[], object]] = {}
@@ -48,10 +49,11 @@ class Reactor:
         self.logged_through = 0
 
     @contextmanager
-    def changing(self) -> Iterator[float]:
+    def changing(self, *, urgent: bool = True) -> Iterator[float]:
         """Wrap every change to the engine or the store, with no `await` inside. Gives the time.
 
-        A `Problem` must be raised before anything has changed.
+        A `Problem` must be raised before anything has changed. A change that nobody waits for is
+        not `urgent`, and shares the next one's fsync if that comes soon.
         """
         try:
             yield time.time()
@@ -60,11 +62,15 @@ class Reactor:
         except Exception as error:
             raise self._start_over(error) from error
         finally:
-            self._due = self._due or self._loop.call_soon(self._commit)
+            if urgent:
+                self.wake()
+            elif not self._due:
+                self._due = self._loop.call_later(_PATIENCE, self._commit)
 
     async def committed(self) -> None:
         """Return once every change so far is on disk."""
         if self._due:
+            self.wake()
             self._waiters.append(waiter := self._loop.create_future())
             await waiter
 
@@ -88,10 +94,13 @@ class Reactor:
         return bool(condition())
 
     def wake(self) -> None:
-        self._due = self._due or self._loop.call_soon(self._commit)
+        if not self._hurried:
+            if self._due:
+                self._due.cancel()
+            self._due, self._hurried = self._loop.call_soon(self._commit), True
 
     def _commit(self) -> None:
-        self._due = None
+        self._due, self._hurried = None, False
         try:
             changes, effects, finished = self.engine.decide(time.time())
             self.catalog.retire(finished)
