@@ -2,23 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
+
+Positive = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=0)]
+Line = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f]+\Z")]
+"""Text that can go on one line of someone else's file."""
+AbsolutePath = Annotated[str, Meta(pattern=r"\A/[^\x00-\x1f]*\Z")]
+
+_MEBIBYTES_PER_CORE = 2000
 
 
 class Seconds(float):
     """Written as a number of seconds, or with a unit: `"40m"`."""
 
 
-class Address:
+class Mebibytes(int):
+    """Written with a unit, as in `"16GB"`; a bare number is MiB."""
+
+
+class LocalPath(str):
+    """A file on the server's host. `~` is expanded, and it is relative to the pool's directory."""
+
+
+class Address(str):
     """Written as `HOST` or `HOST:PORT`."""
 
-    def __init__(self, host: str, port: int = 0) -> None:
-        self.host, self.port = host, port
+    host: str
+    port: int
 
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+    def __new__(cls, host: str, port: int = 0) -> Address:
+        address = super().__new__(cls, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+        address.host, address.port = host, port
+        return address
 
 
 class PoolSettings(Struct, frozen=True):
@@ -28,12 +46,55 @@ class PoolSettings(Struct, frozen=True):
     advertise: Address | None = None
     """Where pilots reach that, if it is somewhere else."""
     lease: Seconds = Seconds(2400)
-    max_losses: Annotated[int, Meta(ge=1)] = 20
+    max_losses: Positive = 20
     expire_unmatched: Seconds | None = None
-    work_dir: Annotated[str, Meta(pattern="^/")] | None = None
+    work_dir: AbsolutePath | None = None
     """Where the local pilot makes scratch directories. By default the temporary directory."""
+
+
+class SiteSettings(Struct, frozen=True, kw_only=True):
+    """What every kind of site takes. Each adapter's settings add what it can honour, and no more."""
+
+    on_this_host: ClassVar[bool] = False
+    """Whether its pilots can reach a server that listens on loopback."""
+
+    kind: str
+    cpus: Positive = 1
+    memory: Mebibytes | None = None
+    disk: Mebibytes | None = None
+    """By default, whatever is free on the node."""
+    gpus: Count = 0
+    walltime: Seconds = Seconds(86400)
+    max_pilots: Count = 100
+    max_queued: Count = 10
+    idle_exit: Seconds = Seconds(300)
+    work_dir: Line | None = None
+    """Where jobs' scratch goes on the node. `$NAME` is expanded there. By default `$TMPDIR`."""
+    setup: str = ""
+    """Shell commands to run first."""
+    validate: tuple[str, ...] = ()
+    """Shell commands that must each succeed, or the pilot leaves without joining."""
+    python_url: Line | None = None
+    """A tar archive of a Python, for nodes that have none."""
+    attrs: dict[str, bool | int | float | str] = {}
+    start: str | None = None
+    """A ClassAd expression that a job must satisfy."""
+    advertise: Address | None = None
+    """Where this site's pilots reach the server, if not at the pool's address."""
+    poll_interval: Seconds = Seconds(30)
+    """The longest wait between two looks at the site's queue, while it has pilots."""
+    command_timeout: Seconds = Seconds(120)
+    start_timeout: Seconds = Seconds(900)
+    """How long a pilot that has started may take to join."""
+    backoff: Seconds = Seconds(30)
+    """The first pause after pilots fail. It doubles each time, up to 64 times this."""
+
+    @property
+    def memory_mib(self) -> int:
+        return int(self.memory or self.cpus * _MEBIBYTES_PER_CORE)
 
 
 class Settings(Struct, frozen=True):
     pool: PoolSettings = PoolSettings()
     concurrency_limits: dict[str, Annotated[float, Meta(ge=0)]] = {}
+    sites: dict[str, SiteSettings] = {}

@@ -51,7 +51,7 @@ class Enrolment(TypedDict):
 # From the pilot
 
 
-class Hello(TypedDict):
+class _Hello(TypedDict):
     type: Literal["hello"]
     version: int
     attributes: dict[str, Scalar]
@@ -63,6 +63,11 @@ class Hello(TypedDict):
     gpus: list[dict[str, Scalar]]
     """Each GPU's properties under HTCondor's names: Id, Capability, GlobalMemoryMb and the rest."""
     attempts: list[AttemptId]
+
+
+class Hello(_Hello, total=False):
+    seconds_left: float
+    """Until it will evict its jobs and leave, because its walltime is up."""
 
 
 class Usage(TypedDict):

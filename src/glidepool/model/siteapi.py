@@ -1,0 +1,170 @@
+"""The bodies of the HTTP API for sites. See `glidepool.model.api` for the conventions.
+
+    POST   /v1/pool/reconfig                      -> Reconfigured; 400 keeps the old settings
+    GET    /v1/sites                              -> [SiteInfo]
+    POST   /v1/sites/pilots      PilotQuery       -> [SitePilot]
+    POST   /v1/sites/remove      RemovePilots     -> [pilot id]
+    POST   /v1/sites/downtime    DowntimeRequest  -> [SiteInfo]
+    POST   /v1/sites/check       CheckRequest     -> SitePilot; follow it with /v1/sites/pilots
+    POST   /v1/sites/logs        LogQuery         -> [PilotLog]
+    POST   /v1/jobs/by-site      Selection        -> [SiteJobs]
+
+An unknown site or pilot is a 404 that names the ones there are. Times are seconds since the epoch.
+Reasons, errors and logs are other people's text.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from glidepool.model.api import Phase
+
+PilotPhase = Literal["submitting", "queued", "started", "registered", "leaving", "ended"]
+"""`submitting` lasts until the site confirms it. A `started` pilot runs but has not yet joined."""
+
+
+class Reconfigured(TypedDict):
+    changes: list[str]
+    """A sentence each; none if nothing differs."""
+    warnings: list[str]
+
+
+class DowntimeInfo(TypedDict):
+    start: float
+    end: float | None
+    comment: str
+
+
+class SiteTotals(TypedDict):
+    """Since the site was added."""
+
+    submitted: int
+    started: int
+    registered: int
+    failed: int
+    """Pilots that were refused, stuck, or never joined, or that died before finishing a job."""
+    preempted: int
+    jobs: int
+    """Attempts that ended there."""
+    restarts: int
+    """Those of them that were lost through no fault of the job's."""
+    core_seconds: float
+    wasted_core_seconds: float
+    """Pilots' time, less jobs' time."""
+
+
+class SiteInfo(TypedDict):
+    name: str
+    kind: str
+    state: Literal["ok", "down", "failing", "unreachable", "blocked", "retired"]
+    """`blocked` needs its owner: a lost login, or no address for pilots to call. `retired` is no
+    longer in the settings, but still has pilots."""
+    message: str
+    """What is wrong and what happens next; empty if `ok`."""
+    warnings: list[str]
+    cpus: int
+    memory_mib: int
+    gpus: int
+    walltime: float
+    max_pilots: int
+    max_queued: int
+    requested: int
+    """Pilots that the waiting jobs call for, whether or not they have been submitted yet."""
+    queued: int
+    running: int
+    """As the batch system has it."""
+    registered: int
+    busy: int
+    """Registered pilots with a job."""
+    expected_wait: float
+    totals: SiteTotals
+    failures: dict[str, int]
+    """The failed pilots, by their error."""
+    downtimes: list[DowntimeInfo]
+    """Current and scheduled."""
+    quarantined: dict[str, str]
+    """Why, by node."""
+
+
+class PilotQuery(TypedDict, total=False):
+    sites: list[str]
+    ids: list[int]
+    ended: bool
+    """Include those that have ended, of which each site keeps its last 200. Implied by `ids`."""
+
+
+class SitePilot(TypedDict):
+    id: int
+    site: str
+    batch_id: str | None
+    phase: PilotPhase
+    reason: str
+    """The batch system's: why it waits, or how it ended."""
+    error: str
+    """Why it failed, in its own words where it left any. Final once `log_fetched`."""
+    log_fetched: bool
+    node: str
+    submitted: float
+    started: float | None
+    registered: float | None
+    ended: float | None
+    running_jobs: int
+    finished_jobs: int
+    machine: NotRequired[dict[str, Any]]
+    """What a trial pilot advertised: attributes and resources."""
+
+
+class RemovePilots(TypedDict):
+    """Queued pilots are cancelled. Running ones return their jobs to the queue and leave."""
+
+    site: str
+    ids: NotRequired[list[int]]
+    """By default, all of the site's."""
+
+
+class DowntimeRequest(TypedDict):
+    """`down` adds a downtime: queued pilots are cancelled, and running ones go on. `up` ends those
+    in force at `at`, and if that is now also lifts a pause, a lost login and quarantines."""
+
+    key: str
+    action: Literal["down", "up", "unschedule"]
+    """`unschedule` drops the downtimes that have not begun."""
+    sites: list[str] | None
+    """None for all."""
+    at: NotRequired[float]
+    """By default now."""
+    until: NotRequired[float]
+    comment: NotRequired[str]
+
+
+class CheckRequest(TypedDict):
+    """One trial pilot, sent despite any downtime or pause. It joins, takes no job and leaves. 409
+    says why none can be sent."""
+
+    key: str
+    site: str
+
+
+class LogQuery(TypedDict):
+    site: str
+    ids: NotRequired[list[int]]
+    last: NotRequired[int]
+    """Without ids, this many of the latest pilots to have started; 3 by default."""
+
+
+class PilotLog(TypedDict):
+    pilot: SitePilot
+    text: str
+
+
+class SiteJobs(TypedDict):
+    """Jobs by the site of their latest attempt."""
+
+    site: str | None
+    """None for jobs that are idle or have never run; `local` for pilots that no site sent."""
+    phases: dict[Phase, int]
+    restarts: int
+    """The selected jobs' attempts that were lost at this site."""
+    failures: dict[str, int]
+    """The failed jobs by how they ended, with the last line of their stderr where they agree."""
+    holds: dict[str, int]
