@@ -23,7 +23,7 @@ class BatchStatus(NamedTuple):
 class PilotJob(NamedTuple):
     id: int
     script: bytes
-    """All that the pilot needs, for `/bin/sh`: some 100 kB. It holds a secret, so it may travel only
-    as a file that other accounts cannot read, and never in a command line, listing or log."""
+    """All that the pilot needs, for `/bin/sh`: some 100 kB. It holds a secret, so it may travel
+    only as a file that other accounts cannot read, and never in a command line, listing or log."""
     avoid: tuple[str, ...] = ()
     """Nodes to keep off, where the batch system can be told so."""

@@ -53,7 +53,7 @@ class PoolSettings(Struct, frozen=True):
 
 
 class SiteSettings(Struct, frozen=True, kw_only=True):
-    """What every kind of site takes. Each adapter's settings add what it can honour, and no more."""
+    """What every kind of site takes. Each adapter's settings add only what it can honour."""
 
     on_this_host: ClassVar[bool] = False
     """Whether its pilots can reach a server that listens on loopback."""
