@@ -1,6 +1,7 @@
 """A crash is a batch that comes again with the offsets from before it."""
 
 import os
+import resource
 import tracemalloc
 
 import pytest
@@ -95,6 +96,30 @@ def test_a_bad_log_is_reported_once_and_holds_up_no_other(tmp_path, log, caplog)
     gone.parent.mkdir()
     write(gone, [HOLD], writer=writer)
     assert gone.read_bytes() == text(HOLD)
+
+
+def test_events_are_handed_back_unless_the_log_could_not_show_which_it_has(tmp_path, log):
+    gone, behind = str(tmp_path / "gone" / "job.log"), str(tmp_path / "behind.log")
+    entries = [LogEntry(path, HOLD) for path in (gone, behind, "/dev/full", "/a\0b", str(log))]
+    report = LogWriter().write(LogBatch(1, "here", entries, {}, behind={behind}))
+    assert report.unwritten == entries[:2]
+    assert os.listdir(tmp_path) == [log.name]
+
+
+def test_a_write_that_a_quota_cut_short_is_finished_later(log):
+    path, many = str(log), record(events.Submitted(), jobs=1000)
+    entries = [LogEntry(path, many), LogEntry(path, HOLD)]
+    overdue = LogBatch(0, "here", entries, {}, overdue={path: 2})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        reports = LogWriter().write(LogBatch(1, "here", entries, {})), LogWriter().write(overdue)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [(it.unwritten, it.repaid) for it in reports] == [(entries, {}), ([], {})]
+    assert log.stat().st_size == 50_000
+    assert LogWriter().write(overdue).repaid == {path: 2}
+    assert log.read_bytes() == text(many, HOLD)
 
 
 def test_a_log_for_each_job_leaves_no_file_open(tmp_path):

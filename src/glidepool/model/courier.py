@@ -22,6 +22,7 @@ class LogBatch(Struct):
     """The reply to `POST /v1/courier/log`."""
 
     through: int
+    """The last new event in the batch; 0 if it has none."""
     host: str
     """The pool's address, as user logs name it."""
     entries: list[LogEntry]
@@ -29,12 +30,20 @@ class LogBatch(Struct):
     """Where the last reported write to each of these logs ended, if there was one. A courier that
     died before reporting may have left some of `entries`, or part of one, beyond that. Only the
     courier can read these 62-bit numbers."""
+    behind: set[str] = set()
+    """Logs that are owed earlier events, so their entries must be handed back unwritten."""
+    overdue: dict[str, int] = {}
+    """If the entries come from the backlog: by log, the number of the last."""
 
 
 class LogReport(Struct):
     through: int = 0
     """From the batch that is now on disk; 0 on the first request."""
     offsets: dict[str, int] = {}
+    unwritten: list[LogEntry] = []
+    """New entries for the server to keep in its backlog."""
+    repaid: dict[str, int] = {}
+    """The part of the batch's `overdue` that is now on disk."""
 
 
 class Output(Struct, frozen=True, omit_defaults=True, gc=False):

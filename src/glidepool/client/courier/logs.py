@@ -3,7 +3,7 @@
 The server hands out again whatever was not reported, so a log may already hold some of a batch.
 Whenever a log runs on past our last reported write, we look there for the batch's events, in
 order, and append only those that are missing. That needs no state of the courier's own, and
-other writers' events are simply passed over.
+other writers' events are simply passed over. It also finishes a write that a full disk cut short.
 """
 
 from __future__ import annotations
@@ -34,11 +34,13 @@ class LogWriter:
         self._failing: set[str] = set()
 
     def write(self, batch: LogBatch) -> LogReport:
-        """Return once the batch is on disk. A log that cannot be written misses its events."""
+        """Return once the batch is on disk, handing back the events of any log that failed."""
         records: dict[str, list[Record]] = {}
         for entry in batch.entries:
-            records.setdefault(entry.path, []).append(entry.record)
+            if entry.path not in batch.behind:
+                records.setdefault(entry.path, []).append(entry.record)
         offsets: dict[str, int] = {}
+        failures: dict[str, Exception] = {}
         for paths in in_groups(list(records)):
             opened = {}
             for path in paths:
@@ -49,13 +51,19 @@ class LogWriter:
                         committed = batch.offsets.get(path, 0)
                         offsets[path] = _append(descriptor, chain([first], events), committed)
                 except (OSError, ValueError) as error:
-                    self._complain(path, error)
+                    failures[path] = error
             for descriptor, failure in sync_and_close(list(opened)).items():
                 offsets.pop(opened[descriptor], None)
-                self._complain(opened[descriptor], failure)
+                failures.setdefault(opened[descriptor], failure)
         self._failing.difference_update(offsets)
+        for path, cause in failures.items():
+            self._complain(path, cause)
         self._sync_names([path for path in offsets if path not in batch.offsets])
-        return LogReport(batch.through, offsets)
+        owed = batch.behind.union(filter(_can_catch_up, failures))
+        if batch.overdue:
+            repaid = {path: last for path, last in batch.overdue.items() if path not in owed}
+            return LogReport(batch.through, offsets, repaid=repaid)
+        return LogReport(batch.through, offsets, [it for it in batch.entries if it.path in owed])
 
     def _sync_names(self, new_logs: list[str]) -> None:
         """A submit creates its logs, but does not wait for their directories to be synced."""
@@ -72,6 +80,16 @@ class LogWriter:
             _log.warning(
                 "The user log %r will lack events until it can be written: %s.", path, cause
             )
+
+
+def _can_catch_up(path: str) -> bool:
+    """A pipe or a device cannot show which events it already has."""
+    try:
+        return stat.S_IFMT(os.stat(path).st_mode) in (stat.S_IFREG, stat.S_IFDIR)
+    except OSError:
+        return True
+    except ValueError:
+        return False
 
 
 def _open(path: str) -> int:
