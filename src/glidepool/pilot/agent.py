@@ -6,10 +6,11 @@ import binascii
 import signal
 from collections import deque
 from functools import partial
-from typing import Callable
 
+from .allocation import Terms
 from .attempt import Attempt
 from .clock import now
+from .errors import PilotError
 from .guardian import Guardian
 from .launch import Launcher
 from .link import Link, encode
@@ -18,6 +19,7 @@ from .loop import Loop
 from .node import Node
 from .protocol import AttemptId, FromServer, Hello, Read, Run, Welcome
 from .server import Server
+from .signals import heeded_signals
 from .trees import Trees
 from .workdir import WorkDir
 
@@ -25,6 +27,7 @@ _EVICTION_GRACE = 10.0
 _LEAVING_SECONDS = 20.0
 """Within the 30 s that Slurm and Kubernetes allow between SIGTERM and SIGKILL."""
 _STARTS_PER_TURN = 3
+_LEFT = "The pilot left: "
 
 
 class Agent:
@@ -34,9 +37,9 @@ class Agent:
         hello: Hello,
         directory: WorkDir,
         guardian: Guardian,
-        idle_exit: float | None,
+        terms: Terms,
     ) -> None:
-        self._hello, self._guardian, self._idle_exit = hello, guardian, idle_exit
+        self._hello, self._guardian, self._terms = hello, guardian, terms
         self._loop = loop = Loop()
         self._trees = Trees(loop)
         self._link = Link(loop, server, self)
@@ -44,38 +47,46 @@ class Agent:
             loop,
             server,
             self._trees,
-            Launcher(directory.number, hello["gpus"]),
+            Launcher(directory.number, hello["gpus"], terms.environment),
             directory.path,
             cache_bytes=hello["resources"]["Disk"] * 1024 // 4,
             send=self._link.send,
+            in_batch=terms.in_batch,
         )
         self._attempts: dict[AttemptId, Attempt] = {}
         self._waiting: deque[tuple[Attempt, Run]] = deque()
         self._busy_at = now()
         self._leaving: str | None = None
-        self._cut_off = False
-        self._status = 0
+        self._joined = self._cut_off = self._failed = False
 
-    def run(self) -> int:
-        """Work until it is time to leave, and return the exit status."""
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                self._loop.on_signal(number, partial(self._on_signal, number))
+    def run(self) -> str:
+        """Work until it is time to leave, and return why it was."""
+        for number in heeded_signals():
+            self._loop.on_signal(number, partial(self._on_signal, number))
         self._trees.add_helper(self._guardian.pid, self._replace_guardian)
         self._trees.reap()
-        if self._idle_exit is not None:
-            self._loop.after(self._idle_exit, partial(self._check_idle, self._idle_exit))
+        if self._terms.leave_at is not None:
+            expire = partial(self._leave, "its walltime is nearly up", self._terms.grace)
+            self._loop.after(self._terms.leave_at - now(), expire)
         self._loop.run(self._end_turn)
         self._link.close()
-        return self._status
+        assert self._leaving
+        if self._failed:
+            raise PilotError(f"{self._leaving[:1].upper()}{self._leaving[1:].rstrip('.')}.")
+        return self._leaving
 
     def greeting(self) -> Hello:
         hello = self._hello.copy()
         hello["attempts"] = list(self._attempts)
+        if self._terms.leave_at is not None:
+            hello["seconds_left"] = max(self._terms.leave_at - now(), 0.0)
         return hello
 
     def on_welcome(self, welcome: Welcome) -> None:
         log(f"connected as {welcome['name']}")
+        if not self._joined and (limit := self._terms.idle_exit) is not None:
+            self._loop.after(limit, partial(self._check_idle, limit))
+        self._joined = True
         ad = welcome["machine_ad"]
         self._node.machine_ad = ad if not ad or ad.endswith("\n") else ad + "\n"
         if self._leaving:
@@ -97,14 +108,16 @@ class Agent:
         elif message["type"] == "read":
             self._answer(message)
         elif message["type"] == "dismiss":
-            self._status = self._status or int(not self._link.welcomed)  # refused at the door
-            self._leave(message["reason"])
+            if self._link.welcomed:
+                self._leave(message["reason"])
+            else:
+                self.on_cut_off(f"the server refused this pilot: {message['reason']}")
 
     def on_lease(self, deadline: float) -> None:
         self._guardian.renew(deadline)
 
     def on_cut_off(self, reason: str) -> None:
-        self._status = 1
+        self._failed = self._failed or not self._leaving
         self._abandon(reason)
 
     def _accept(self, run: Run) -> None:
@@ -112,7 +125,7 @@ class Agent:
             return
         attempt = self._attempts[run["attempt"]] = Attempt(self._node, run)
         if self._leaving:
-            attempt.stop("evicted", self._leaving)
+            attempt.stop("evicted", _LEFT + self._leaving)
         else:
             self._waiting.append((attempt, run))
 
@@ -153,18 +166,22 @@ class Agent:
 
     def _on_signal(self, number: signal.Signals) -> None:
         # Batch systems repeat SIGTERM; a second Ctrl-C is a person who will not wait.
-        impatient = self._leaving and number == signal.SIGINT
-        act: Callable[[str], None] = self._abandon if impatient else self._leave
-        act(f"it received {number.name}")
+        reason = f"it received {number.name}"
+        if self._leaving and number == signal.SIGINT:
+            self._abandon(reason)
+        elif not self._leaving:
+            for attempt in self._attempts.values():
+                attempt.evict_on_signal(_LEFT + reason, _EVICTION_GRACE)
+            self._leave(reason)
 
-    def _leave(self, reason: str) -> None:
+    def _leave(self, reason: str, grace: float = _EVICTION_GRACE) -> None:
         if self._leaving:
             return
         log(f"leaving: {reason}")
-        self._leaving = f"The pilot left: {reason}"
+        self._leaving = reason
         self._link.send(encode({"type": "leaving"}))
         for attempt in self._attempts.values():
-            attempt.stop("evicted", self._leaving, _EVICTION_GRACE)
+            attempt.stop("evicted", _LEFT + reason, min(grace, _EVICTION_GRACE))
         self._loop.after(_LEAVING_SECONDS, partial(self._abandon, "results were not taken in time"))
 
     def _abandon(self, reason: str) -> None:
@@ -172,7 +189,7 @@ class Agent:
         if self._cut_off:
             return
         log(f"stopping: {reason}")
-        self._cut_off, self._leaving = True, reason
+        self._cut_off, self._leaving = True, self._leaving or reason
         self._link.close()
         for attempt in self._attempts.values():
             attempt.stop("killed", reason, grace=0)

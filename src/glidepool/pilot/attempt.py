@@ -17,12 +17,21 @@ from .outputs import Harvest
 from .protocol import Cause, Ended, Failure, Run
 from .sampler import Meter
 from .scratch import JOB_AD, MACHINE_AD, Scratch, TooSlow
+from .signals import LEAVING_SIGNALS
 from .streams import Streams
 from .transfer import Blobs
+from .trees import Tree
 
+_CORE_DUMPED = 0x80
 _ABANDONED = ("killed", "evicted", "node")
 """After these failures nothing comes back."""
-_TERMINATED = (signal.SIGTERM, (128 + signal.SIGTERM) << 8)
+_SIGNALLED = frozenset(
+    status
+    for number in LEAVING_SIGNALS
+    for status in (number, number | _CORE_DUMPED, (128 + number) << 8)
+)
+"""The wait statuses of a program, or of its shell, that one of those signals has ended."""
+_SIGNAL_LAG = 0.25
 
 
 class Attempt:
@@ -73,10 +82,17 @@ class Attempt:
 
     def stop(self, cause: Cause, message: str, grace: float = float("inf")) -> None:
         """End it early. A program that has finished keeps its result, unless it is killed."""
+        finished = self._harvesting or (self._meter and self._meter.tree.status is not None)
+        if not self.result and (cause == "killed" or not finished):
+            self._stop(cause, message, grace)
+
+    def evict_on_signal(self, message: str, grace: float) -> None:
+        """A program that has only just finished may have been sent the same signal."""
+        if not self._harvesting:
+            self._stop("evicted", message, grace)
+
+    def _stop(self, cause: Cause, message: str, grace: float) -> None:
         meter = self._meter
-        finished = self._harvesting or (meter and meter.tree.status not in (None, *_TERMINATED))
-        if self.result or (finished and cause != "killed"):
-            return
         first = self.failure is None
         if first or cause == "killed":
             self.failure = {"cause": cause, "message": message, "errno": 0}
@@ -185,12 +201,22 @@ class Attempt:
         self._node.sampler.remove(meter)
         if not self.failure and (excess := meter.excess()):
             self.failure = {"cause": "memory", "message": excess, "errno": 0}
-        if not self.failure and meter.tree.status in _TERMINATED:
-            # A batch system that ends the pilot signals its jobs too, perhaps first. Wait to see
-            # whether this is an eviction rather than the job's own end.
-            self._after(0.25, self._harvest)
+        if not self.failure and (doubt := self._doubt(meter.tree)):
+            self._after(doubt, self._harvest)
         else:
             self._harvest()
+
+    def _doubt(self, tree: Tree) -> float:
+        """How long to wait and see whether this is an eviction rather than the job's own end.
+
+        A batch system that ends the pilot signals its jobs too, perhaps first, and a job that
+        catches the signal may exit with any status.
+        """
+        if tree.status in _SIGNALLED:
+            return _SIGNAL_LAG
+        if not self._node.in_batch or tree.seconds < 1:
+            return 0
+        return _SIGNAL_LAG if tree.status else min(tree.seconds / 200, _SIGNAL_LAG)
 
     def _harvest(self) -> None:
         self._harvesting = True

@@ -3,15 +3,56 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 import shutil
+import socket
+from itertools import islice
 
+from .errors import PilotError
 from .log import log
 from .protocol import Scalar
 
 _FIELDS = ("index", "uuid", "pci.bus_id", "memory.total", "ecc.mode.current", "driver_version")
 Gpu = dict[str, Scalar]
+
+
+def take(wanted: int | None) -> list[Gpu]:
+    """Up to so many GPUs; by default all that there are."""
+    if wanted is None:
+        return discover()
+    if wanted == 0:
+        return []
+    found = discover()
+    if len(found) > wanted:
+        # Nobody has said which are ours, so keep off those that other pilots have chosen.
+        if not (free := list(islice(filter(_claim, found), wanted))):
+            raise PilotError(f"Other pilots have taken all {len(found)} GPUs of this node.")
+        return free
+    if not found:
+        raise PilotError(f"This pilot was to have GPUs, but finds none: {_why_none()}.")
+    return found
+
+
+def _claim(gpu: Gpu) -> bool:
+    """An abstract socket is a lock that needs no file, and goes with its process."""
+    with socket.socket(socket.AF_UNIX) as lock:
+        try:
+            lock.bind(f"\0glidepool-{os.getuid()}-gpu-{gpu['DeviceUuid']}")
+        except OSError as error:
+            return error.errno != errno.EADDRINUSE
+        lock.detach()
+    return True
+
+
+def _why_none() -> str:
+    if not shutil.which("nvidia-smi"):
+        return "nvidia-smi is not on PATH"
+    if _query(_FIELDS):
+        return f"CUDA_VISIBLE_DEVICES is {os.environ.get('CUDA_VISIBLE_DEVICES')!r}"
+    said = _nvidia_smi("-L").strip()
+    return f"nvidia-smi says {said[:200]!r}" if said else "nvidia-smi does not answer"
 
 
 def discover() -> list[Gpu]:
@@ -21,7 +62,7 @@ def discover() -> list[Gpu]:
     # Drivers before 510 do not know `compute_cap`, and refuse the whole query.
     rows = _query((*_FIELDS, "compute_cap", "name")) or _query((*_FIELDS, "name"))
     if not rows:
-        log("nvidia-smi lists no GPUs, so this pilot offers none")
+        log("nvidia-smi lists no GPUs")
         return []
     cuda = re.search(r"CUDA (?:UMD )?Version *: *(\d+)\.(\d+)", _nvidia_smi())
     shared: Gpu = {}
@@ -35,13 +76,14 @@ def _nvidia_smi(*arguments: str) -> str:
     import subprocess
 
     try:
-        return subprocess.check_output(
+        return subprocess.run(
             ["nvidia-smi", *arguments],
             stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             errors="replace",
             timeout=30,
-        )
+        ).stdout
     except (OSError, subprocess.SubprocessError):
         return ""
 

@@ -17,13 +17,13 @@ from typing import TypedDict
 from . import proc
 from .clock import now
 from .log import log
-from .workdir import WorkDir
+from .signals import LEAVING_SIGNALS
+from .workdir import WorkDir, remove_bundle
 
 _LEEWAY = 0.5
 """A healthy pilot gets this long to act on its lease by itself."""
 _FAREWELL = b"farewell"
 _IMPORT_ROOT = os.path.abspath(__file__).rsplit(os.sep, __name__.count(".") + 1)[0]
-_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class Orders(TypedDict):
@@ -35,6 +35,7 @@ class Orders(TypedDict):
     lock: int
     presence: int | None
     """The descriptor given as `--lock-fd`."""
+    bundle: str | None
 
 
 class Guardian:
@@ -60,12 +61,20 @@ class Guardian:
                 os.set_inheritable(fd, True)
             self.pid = os.posix_spawn(
                 sys.executable,
-                [sys.executable, "-I", "-S", "-c", code, _IMPORT_ROOT],
+                [
+                    sys.executable,
+                    "-I",
+                    "-S",
+                    f"-Xutf8={sys.flags.utf8_mode}",
+                    "-c",
+                    code,
+                    _IMPORT_ROOT,
+                ],
                 os.environ,
                 file_actions=[(os.POSIX_SPAWN_DUP2, theirs, 0)],
                 setsid=True,
                 # A batch system signals every process it finds, and this one must stay.
-                setsigmask=_SIGNALS,
+                setsigmask=LEAVING_SIGNALS,
             )
         finally:
             os.close(theirs)
@@ -122,6 +131,7 @@ def watch() -> None:
                 proc.kill(orders["pilot"], signal.SIGKILL)
             break
     _clear_up(orders, orderly=False)
+    remove_bundle(orders["bundle"])
 
 
 def _clear_up(orders: Orders, orderly: bool) -> None:

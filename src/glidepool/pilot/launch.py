@@ -1,4 +1,4 @@
-"""Starts a job's program with HTCondor's environment, and nothing of the pilot's."""
+"""Starts a job's program with HTCondor's environment, and of the pilot's only what is passed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import fcntl
 import os
 import resource
 import signal
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from . import proc
 from .clock import now
@@ -37,17 +37,20 @@ _NO_GPU = "10000"
 _SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 
 
-@lru_cache(maxsize=16)
-def _defaults(cpus: int) -> dict[str, str]:
+def _defaults(passed: dict[str, str], cpus: int) -> dict[str, str]:
     return {
         "PATH": "/usr/local/bin:/usr/bin:/bin",
         "BATCH_SYSTEM": "HTCondor",
+        **passed,
         **dict.fromkeys(_THREAD_COUNTS, str(cpus)),
     }
 
 
 class Launcher:
-    def __init__(self, pilot_number: int, gpus: list[dict[str, Scalar]]) -> None:
+    def __init__(
+        self, pilot_number: int, gpus: list[dict[str, Scalar]], passed: dict[str, str]
+    ) -> None:
+        self._defaults = lru_cache(maxsize=16)(partial(_defaults, passed))
         self._first_mark, self._serial = pilot_number << proc.SERIAL_BITS, 0
         self._uuids = {gpu["Id"]: f"GPU-{gpu['DeviceUuid']}" for gpu in gpus}
         self._own_mark = resource.getrlimit(proc.MARK_LIMIT)
@@ -112,7 +115,7 @@ class Launcher:
         gpus = run.get("gpus", ())
         visible = ",".join(gpus) or _NO_GPU
         return {
-            **_defaults(run["cpus"]),
+            **self._defaults(run["cpus"]),
             "TMPDIR": scratch,
             "TMP": scratch,
             "TEMP": scratch,

@@ -15,7 +15,7 @@ from .protocol import FromPilot, FromServer, Hello, Welcome
 from .server import Server, pauses
 from .websocket import Disowned, WebSocket, dial
 
-_FIRST_LEASE = 300.0
+_FIRST_LEASE = 60.0
 """How long a pilot that has never been welcomed keeps trying."""
 _FRAME_BYTES = 2 * 1024 * 1024
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
@@ -53,6 +53,7 @@ class Link:
         self._asked_at: float | None = None
         """When the `Hello` or `Ping` that is still unanswered was sent."""
         self._active_at = self._welcomed_at = 0.0
+        self._problem = "no answer"
         self._dial()
 
     def send(self, message: bytes) -> None:
@@ -154,7 +155,7 @@ class Link:
     def _on_welcome(self, welcome: Welcome) -> None:
         self._lease, self._heartbeat = welcome["lease"], welcome["heartbeat"]
         self._welcomed_at = now()
-        self.welcomed, self._complained = True, False
+        self.welcomed, self._complained, self._problem = True, False, "no answer"
         self._renew()
         self._listener.on_welcome(welcome)
 
@@ -168,9 +169,10 @@ class Link:
         if isinstance(error, Disowned):
             self._listener.on_cut_off("the server has given this pilot up")
             return
+        self._problem = describe(error)
         if not self._complained:
             self._complained = True
-            log(f"reconnecting to {self._server.url} ({describe(error)})")
+            log(f"reconnecting to {self._server.route} ({self._problem})")
         # Jitter keeps a pool's pilots from all arriving at once.
         pause = min(next(self._pauses), self._lease / 8) * random.uniform(0.7, 1.0)
         self._loop.after(pause, self._dial)
@@ -186,4 +188,6 @@ class Link:
         self.welcomed = self._blocked = False
 
     def _expire(self) -> None:
-        self._listener.on_cut_off(f"the lease ran out after {self._lease:g} s without the server")
+        lost = f"the lease ran out after {self._lease:g} s without"
+        what = lost if self._welcomed_at else "it could not open a WebSocket to"
+        self._listener.on_cut_off(f"{what} {self._server.route} ({self._problem})")

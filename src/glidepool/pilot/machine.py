@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
+from collections.abc import Iterator
 
 from . import proc
 from .protocol import Scalar
 
+_CGROUP_ROOT = "/sys/fs/cgroup"
 _ARCHITECTURES = {"x86_64": "X86_64", "i386": "INTEL", "i686": "INTEL"}
 _DISTRIBUTIONS = {
     "almalinux": "AlmaLinux",
@@ -29,7 +30,7 @@ _X86_LEVELS = (
 """What x86-64-v2, v3 and v4 each add."""
 
 
-def _text(path: str) -> str:
+def read_text(path: str) -> str:
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
             return file.read()
@@ -53,8 +54,8 @@ def attributes() -> dict[str, Scalar]:
         "DetectedMemory": _physical_memory_mib(),
         "HasFileTransfer": True,
         "HasFileTransferPluginMethods": "http,https",
-        **operating_system(_text("/etc/os-release") or _text("/usr/lib/os-release")),
-        **processor(_text("/proc/cpuinfo"), uname.machine),
+        **operating_system(read_text("/etc/os-release") or read_text("/usr/lib/os-release")),
+        **processor(read_text("/proc/cpuinfo"), uname.machine),
     }
 
 
@@ -94,24 +95,38 @@ def _physical_memory_mib() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
 
 
-def memory_mib() -> int:
-    """The node's memory, or less if a batch system or a container has confined us."""
-    limits = [_physical_memory_mib()]
+def _cgroups(controller: str) -> Iterator[str]:
+    """Our group's directory and those above it, in both versions of cgroups."""
     for line in os.fsdecode(proc.read("self", "cgroup")).splitlines():
         _, controllers, group = line.split(":", 2)
-        if controllers not in ("", "memory"):
-            continue
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        parts = group.split("/")
-        for depth in range(1, len(parts) + 1):
-            with contextlib.suppress(ValueError):
-                path = f"/sys/fs/cgroup/{controllers}{'/'.join(parts[:depth])}/{name}"
-                limits.append(int(_text(path)) >> 20)
-    return min(limits)
+        if not controllers or controller in controllers.split(","):
+            parts = group.rstrip("/").split("/")
+            for depth in range(1, len(parts) + 1):
+                yield f"{_CGROUP_ROOT}/{controllers}{'/'.join(parts[:depth])}"
+
+
+def cgroup_memory_limits_mib() -> Iterator[int]:
+    for group in _cgroups("memory"):
+        limit = read_text(f"{group}/memory.max") or read_text(f"{group}/memory.limit_in_bytes")
+        if limit.strip().isdecimal():
+            yield int(limit) >> 20
+
+
+def cgroup_cpu_limits() -> Iterator[int]:
+    for group in _cgroups("cpu"):
+        files = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        words = " ".join(read_text(f"{group}/{name}") for name in files).split()
+        if len(words) == 2 and words[0].isdecimal():  # a quota and its period
+            yield max(int(words[0]) // int(words[1]), 1)
+
+
+def memory_mib() -> int:
+    """The node's memory, or less if a batch system or a container has confined us."""
+    return min([_physical_memory_mib(), *cgroup_memory_limits_mib()])
 
 
 def spare_memory_kib() -> int:
-    return min(proc.kib(_text("/proc/meminfo").encode(), "MemAvailable"), memory_mib() * 1024)
+    return min(proc.kib(read_text("/proc/meminfo").encode(), "MemAvailable"), memory_mib() * 1024)
 
 
 def free_disk_kib(path: str) -> int:

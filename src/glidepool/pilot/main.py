@@ -8,17 +8,21 @@ import os
 import signal
 import sys
 
-from . import gpus, machine
+from . import allocation, gpus, machine
+from .allocation import Terms
+from .clock import now
 from .errors import PilotError
 from .guardian import Guardian
-from .log import log
+from .log import last_word, log
 from .options import add_arguments, read_ticket
 from .protocol import VERSION, Hello, Ticket
-from .workdir import WorkDir, clear_up_after_the_dead
+from .signals import LEAVING_SIGNALS, heeded_signals
+from .workdir import WorkDir, clear_up_after_the_dead, remove_bundle
 
 __all__ = ["PilotError", "add_arguments", "main", "read_ticket", "run"]
 
 _ENROLMENT_PATIENCE = 60.0
+_LEAST_DISK_KIB = 1024
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -29,38 +33,55 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if not args.ticket:
         parser.error("--ticket FILE is required")
-    try:
-        return run(args, read_ticket(args.ticket))
-    except PilotError as error:
-        return _refuse(error)
+    return run(args)
 
 
-def run(args: argparse.Namespace, ticket: Ticket) -> int:
+def run(args: argparse.Namespace, ticket: Ticket | None = None) -> int:
     """Be a pilot until it is time to leave. This takes over the process: its signals, its children
     and its working directory. Call it from the main thread, and exit afterwards."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # until the loop takes over
+    args.node = args.node or os.uname().nodename
+    failed = True
     try:
-        return _serve(args, ticket)
+        try:
+            _interrupt_on_signals()
+            reason, failed = _serve(args, ticket or read_ticket(args.ticket)), False
+        finally:
+            signal.pthread_sigmask(signal.SIG_BLOCK, LEAVING_SIGNALS)
     except PilotError as error:
-        return _refuse(error)
-    except KeyboardInterrupt:
-        log("interrupted")
-        return 1
+        reason = str(error)
+    except KeyboardInterrupt as interruption:
+        reason = f"It received {interruption} before it had joined the pool."
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        reason = f"The pilot crashed with {type(error).__name__}."
+    remove_bundle(args.bundle)
+    last_word("failed" if failed else "left", args.node, reason)
+    return int(failed)
 
 
-def _refuse(error: PilotError) -> int:
-    print(f"glidepool pilot: {error}", file=sys.stderr)
-    return 1
+def _interrupt_on_signals() -> None:
+    """Until the loop takes over."""
+
+    def interrupt(number: int, _: object) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, LEAVING_SIGNALS)  # a second would stop clearing up
+        raise KeyboardInterrupt(signal.Signals(number).name)
+
+    for number in heeded_signals():
+        signal.signal(number, interrupt)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def _serve(args: argparse.Namespace, ticket: Ticket) -> int:
+def _serve(args: argparse.Namespace, ticket: Ticket) -> str:
     # Imported here, so that a command line that only lists our options does not load TLS.
     from .agent import Agent
     from .server import Server
 
+    if os.path.realpath("/proc/self") != f"/proc/{os.getpid()}":
+        raise PilotError("The pilot needs a /proc that is mounted for its own pid namespace.")
+    terms = _terms(args)
     _seal_descriptors(args.lock_fd)
     server = Server(ticket["url"], ticket["ca"], credential=os.urandom(32).hex())
-    directory = _settle(args.work_dir)
+    directory = _settle(args.work_dir, args.bundle)
     guardian = Guardian(
         {
             "url": server.url,
@@ -70,6 +91,7 @@ def _serve(args: argparse.Namespace, ticket: Ticket) -> int:
             "directory": directory.path,
             "lock": directory.lock,
             "presence": args.lock_fd,
+            "bundle": args.bundle,
         }
     )
     try:
@@ -86,7 +108,7 @@ def _serve(args: argparse.Namespace, ticket: Ticket) -> int:
         os.chdir("/")
         offer = ", ".join(f"{name} {amount}" for name, amount in hello["resources"].items())
         log(f"offering {offer}, GPUs {len(hello['gpus'])}; scratch is in {directory.path}")
-        return Agent(server, hello, directory, guardian, args.idle_exit).run()
+        return Agent(server, hello, directory, guardian, terms).run()
     finally:
         guardian.finish()
 
@@ -104,35 +126,53 @@ def _seal_descriptors(lock_fd: int | None) -> None:
                 os.set_inheritable(fd, False)
 
 
-def _settle(work_dir: str | None) -> WorkDir:
+def _settle(work_dir: str | None, bundle: str | None) -> WorkDir:
     parent = os.path.realpath(work_dir or os.environ.get("TMPDIR") or "/tmp")
     try:
         os.makedirs(parent, exist_ok=True)
         clear_up_after_the_dead(parent)
         if os.statvfs(parent).f_flag & os.ST_NOEXEC:
             log(f"{parent} is mounted noexec: transferred programs need another --work-dir")
-        return WorkDir.create(parent)
+        return WorkDir.create(parent, bundle)
     except OSError as error:
         raise PilotError(
             f"Cannot work in {parent}: {error.strerror}. Name another directory with --work-dir."
         ) from None
 
 
+def _terms(args: argparse.Namespace) -> Terms:
+    leave_at, margin = allocation.time_to_leave(args.walltime, args.started)
+    if leave_at is not None and leave_at <= now():
+        raise PilotError("The walltime was used up before the pilot could join the pool.")
+    passed = {name: os.environ[name] for name in args.pass_env if name in os.environ}
+    return Terms(args.idle_exit, leave_at, margin / 2, args.batch, passed)
+
+
 def _describe(args: argparse.Namespace, directory: WorkDir) -> Hello:
     attributes = machine.attributes()
     private = f"{attributes['Machine']}-{directory.number:x}"
     attributes["FileSystemDomain"] = args.filesystem_domain or private
+    attributes["GLIDEIN_Node"] = args.node
     return {
         "type": "hello",
         "version": VERSION,
         "attributes": attributes,
         "expressions": dict(args.attr),
-        "resources": {
-            "Cpus": args.cpus or len(os.sched_getaffinity(0)),
-            "Memory": args.memory or machine.memory_mib(),
-            "Disk": args.disk or machine.free_disk_kib(directory.path),
-            **dict(args.resource),
-        },
-        "gpus": [] if args.gpus == 0 else gpus.discover()[: args.gpus],
+        "resources": {**_resources(args, directory), **dict(args.resource)},
+        "gpus": gpus.take(args.gpus),
         "attempts": [],
     }
+
+
+def _resources(args: argparse.Namespace, directory: WorkDir) -> dict[str, int]:
+    cpus = args.cpus or len(os.sched_getaffinity(0))
+    memory = args.memory or machine.memory_mib()
+    free = machine.free_disk_kib(directory.path)
+    disk = args.disk or free
+    if args.batch:
+        cpus, memory = min(cpus, allocation.cpus()), min(memory, allocation.memory_mib())
+        disk = min(disk, free)
+    if disk == free < _LEAST_DISK_KIB:
+        parent = os.path.dirname(directory.path)
+        raise PilotError(f"There is no scratch space: {parent} has {free} KiB free.")
+    return {"Cpus": int(cpus), "Memory": int(memory), "Disk": disk}

@@ -23,9 +23,10 @@ class Node:
         root: str,
         cache_bytes: int,
         send: Callable[[bytes], None],
+        in_batch: bool,
     ) -> None:
         self.loop, self.server, self.trees, self.launcher = loop, server, trees, launcher
-        self.send = send
+        self.send, self.in_batch = send, in_batch
         self.scratches = Scratches(loop, root)
         self.cache = Cache(loop, server, root, cache_bytes)
         self.sampler = Sampler(loop, trees)

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cpus", type=_count(1), metavar="N", help="cores to offer (default: all it may use)")
     add("--memory", type=_size("M"), metavar="SIZE", help="such as 16GB (default: all it may use)")
     add("--disk", type=_size("K"), metavar="SIZE", help="such as 100GB (default: what is free)")
-    add("--gpus", type=_count(0), metavar="N", help="offer at most N of the GPUs found")
+    add("--gpus", type=_count(0), metavar="N", help="offer up to N GPUs, and fail if it has none")
     add(
         "--resource",
         type=_resource,
@@ -47,6 +47,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the submitters whose files this node shares (default: nobody's)",
     )
     add("--idle-exit", type=_duration, metavar="SECONDS", help="leave after this long without work")
+    add("--walltime", type=_duration, metavar="SECONDS", help="be gone after this long")
+    add("--batch", action="store_true", help="offer no more than the batch system has given it")
+    add("--node", metavar="NAME", help="this node's name in the batch system (default: the host's)")
+    add(
+        "--pass-env",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="give jobs this variable of the pilot's environment; repeatable",
+    )
+    # From the script that sites run: when it began, and the directory that it unpacked us into.
+    add("--started", type=float, help=argparse.SUPPRESS)
+    add("--bundle", help=argparse.SUPPRESS)
     add("--lock-fd", type=_count(3), metavar="N", help="a descriptor to hold until jobs are gone")
 
 

@@ -33,6 +33,11 @@ Scalar = Union[bool, int, float, str]
 Stream = Literal["stdout", "stderr"]
 
 
+def leaving_margin(walltime: float) -> float:
+    """How long before the end of its walltime a pilot evicts its jobs and leaves."""
+    return min(walltime / 4, 20 + walltime / 100, 300.0)
+
+
 class Ticket(TypedDict):
     """The private JSON file that lets one pilot join."""
 

@@ -14,6 +14,7 @@ from .clock import now
 from .errors import PilotError, describe
 from .log import log
 from .protocol import Enrolment
+from .proxy import Proxy, ProxyRefusal, proxy_for
 
 NETWORK_ERRORS = (OSError, http.client.HTTPException)
 
@@ -31,6 +32,15 @@ def explanation(response: http.client.HTTPResponse) -> str:
     return f"HTTP {response.status} {text if text and text.isprintable() else response.reason}"
 
 
+class _Tunnel(http.client.HTTPSConnection):
+    proxy: Proxy
+    tls: ssl.SSLContext
+
+    def connect(self) -> None:
+        sock = self.proxy.tunnel(self.host, self.port, self.timeout)
+        self.sock = self.tls.wrap_socket(sock, server_hostname=self.host)
+
+
 class Server:
     def __init__(self, url: str, ca: str, credential: str) -> None:
         self.url, self.credential = url, credential
@@ -46,11 +56,17 @@ class Server:
             self._tls.load_verify_locations(cadata=ca)
         except (ValueError, TypeError, ssl.SSLError) as error:
             raise PilotError(f"The ticket is damaged: {describe(error)}. Get a new one.") from None
+        self._proxy = proxy_for(self.host, self.port)
+        self.route = f"{url} through the proxy {self._proxy.name}" if self._proxy else url
 
     def connection(self, timeout: float) -> http.client.HTTPSConnection:
-        return http.client.HTTPSConnection(
+        kind = _Tunnel if self._proxy else http.client.HTTPSConnection
+        connection = kind(
             self.host, self.port, timeout=timeout, context=self._tls, blocksize=256 * 1024
         )
+        if self._proxy and isinstance(connection, _Tunnel):
+            connection.proxy, connection.tls = self._proxy, self._tls
+        return connection
 
     def enrol(self, secret: str, patience: float) -> None:
         enrolment: Enrolment = {"secret": secret, "credential": self.credential}
@@ -87,13 +103,16 @@ class Server:
                         )
             except ssl.SSLCertVerificationError as error:
                 raise PilotError(
-                    f"{self.url} is not the pool that issued the ticket ({error.verify_message})."
+                    f"{self.route} is not the pool that issued the ticket "
+                    f"(TLS: {error.verify_message})."
                 ) from None
+            except ProxyRefusal as error:
+                raise PilotError(f"Cannot reach {self.route}: {error}.") from None
             except NETWORK_ERRORS as error:
                 problem = describe(error)
             if now() + pause > deadline:
-                raise PilotError(f"Cannot reach {self.url}: {problem}.")
+                raise PilotError(f"Cannot reach {self.route}: {problem}.")
             if not quiet:
-                log(f"waiting up to {patience:g} s for {self.url} ({problem})")
+                log(f"waiting up to {patience:g} s for {self.route} ({problem})")
                 quiet = True
             time.sleep(pause)

@@ -30,7 +30,7 @@ class WorkDir:
         self.number = int(path.rpartition("-")[2], 16)
 
     @classmethod
-    def create(cls, parent: str) -> WorkDir:
+    def create(cls, parent: str, bundle: str | None) -> WorkDir:
         number = int.from_bytes(os.urandom(8), "big") >> (64 - _NUMBER_BITS) | 1 << _NUMBER_BITS
         path = os.path.join(parent, f"{_prefix()}{number:x}")
         os.mkdir(path, 0o700)
@@ -39,6 +39,9 @@ class WorkDir:
         with contextlib.suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             os.rename(f"{path}/unlocked", f"{path}/lock")
+        if bundle:
+            with contextlib.suppress(OSError):  # for whoever clears up if we cannot
+                os.symlink(bundle, f"{path}/bundle")
         return cls(path, lock)
 
     def touch(self) -> None:
@@ -102,6 +105,13 @@ class WorkDir:
                 log(f"cannot remove {self.path}: {error.strerror}")
 
 
+def remove_bundle(path: str | None) -> None:
+    """The directory that a site's script unpacked the pilot into, and perhaps its Python."""
+    if path and os.path.basename(path).startswith("glidepool-bundle-"):
+        with contextlib.suppress(OSError):
+            remove_tree(path)
+
+
 def clear_up_after_the_dead(parent: str) -> None:
     """Finish what a guardian would have done, had it not died with its pilot."""
     prefix = _prefix()
@@ -110,6 +120,7 @@ def clear_up_after_the_dead(parent: str) -> None:
             if name.startswith(prefix) and (dead := _claim(parent, prefix, name)):
                 log(f"clearing up after a dead pilot in {dead.path}")
                 if dead.kill_jobs(patience=10):
+                    remove_bundle(os.path.realpath(f"{dead.path}/bundle"))
                     dead.remove()
 
 
