@@ -45,17 +45,23 @@ class Spool:
         return await self._runner.run("\n".join([*lines, script]), stdin, check=check)
 
     async def run_each(
-        self, commands: Mapping[int, str], files: Files | None = None, *, first: str = ""
+        self,
+        commands: Mapping[int, str],
+        files: Files | None = None,
+        *,
+        first: str = "",
+        until_failure: bool = False,
     ) -> dict[int, Completed]:
         """Run `first`, then a command for each pilot, all over one connection.
 
-        A command that calls `exit 0` ends the run, and is left out with those after it.
+        With `until_failure`, those after the first that fails are not run, and are left out.
         """
         if not commands:
             return {}
         mark = secrets.token_hex(12)
+        stop = "; [ $status = 0 ] || exit 0" if until_failure else ""
         steps = (
-            f"{{ {command}\n}} </dev/null; echo {mark} $?; echo {mark} >&2"
+            f"{{ {command}\n}} </dev/null; status=$?; echo {mark} $status; echo {mark} >&2{stop}"
             for command in commands.values()
         )
         done = await self.run("\n".join([first, *steps]), files)
@@ -66,7 +72,8 @@ class Spool:
         return {pilot: Completed(int(status), out, err) for pilot, status, out, err in results}
 
     async def read_logs(self, pilots: Iterable[int]) -> dict[int, str]:
-        pilots, logs = list(pilots), {}
+        pilots = list(pilots)
+        logs: dict[int, str] = {}
         for start in range(0, len(pilots), _LOGS_AT_ONCE):
             tails = {
                 pilot: f"tail -c {LOG_BYTES} {pilot}.out; tail -c {LOG_BYTES} {pilot}.err"
