@@ -45,6 +45,8 @@ def submit(lines, **overrides):
             {"JobMaterializeMaxIdle": "5", "JobMaterializeLimit": "9"},
         ),
         ("expire_unmatched = 90m", {"ExpireUnmatched": "5400"}),
+        ("max_runtime = 1.5h", {"MaxRuntime": "5400"}),
+        ("max_runtime = 600", {"MaxRuntime": "600"}),
         ("expire_unmatched = never", {"ExpireUnmatched": "0"}),
         (
             "retry_until = 3\non_exit_remove = a ? b : c",

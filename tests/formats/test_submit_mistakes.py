@@ -107,6 +107,8 @@ def test_unused_lines_warn(check, lines, queue, warning):
         ("stream_output = yes", "true or false"),
         ("kill_sig = SIGNONE", "not a signal"),
         ("expire_unmatched = soon", "90s, 30m"),
+        ("max_runtime = never", "90s, 30m"),
+        ("max_runtime = 0", "90s, 30m"),
         ("requirements = Requirements && A", "refers to itself"),
         ("transfer_input_files = data\nshould_transfer_files = NO", "needs file transfer"),
         ("queu", "Did you mean queue?"),

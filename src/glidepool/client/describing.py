@@ -18,7 +18,7 @@ from glidepool.model.arguments import arguments_command, environment_command
 _EDITABLE = {
     *(command for commands in HONOURED.values() for command in commands),
     *("arguments", "concurrency_limits", "on_exit_hold", "on_exit_remove", "expire_unmatched"),
-    *("requestmemory", "requestdisk"),
+    *("max_runtime", "requestmemory", "requestdisk"),
 }
 # The submit language would add clauses to the first, and drop the second if it stood alone.
 _AS_WRITTEN = {"requirements": "Requirements", "require_gpus": "RequireGPUs", "rank": "Rank"}

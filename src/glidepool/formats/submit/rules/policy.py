@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
-
 from glidepool.formats.macros import Invalid
 from glidepool.formats.macros.source import shown
 from glidepool.formats.macros.values import comment_fix, split_list, to_integer
 from glidepool.formats.submit.job import Job, Setting
 from glidepool.formats.submit.sources import canonical, operand
+from glidepool.model.durations import parse_duration
 
 CRON_ATTRIBUTES = ("CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek")
 _NOTIFICATIONS = ("NEVER", "ALWAYS", "COMPLETE", "ERROR", "START")
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def set_status(job: Job) -> None:
@@ -90,7 +88,9 @@ def set_limits(job: Job) -> None:
     elif computed:
         job.set("ConcurrencyLimits", computed.expression(), computed)
     if expiry := job.setting("expire_unmatched", "ExpireUnmatched"):
-        job.set("ExpireUnmatched", expiry.map(_seconds).text, expiry)
+        job.set("ExpireUnmatched", expiry.map(_seconds_or_never).text, expiry)
+    if runtime := job.setting("max_runtime"):
+        job.set("MaxRuntime", runtime.map(_seconds).text, runtime)
 
 
 def _sorted_limits(text: str) -> str:
@@ -101,12 +101,13 @@ def _sorted_limits(text: str) -> str:
     return ",".join(limits)
 
 
-def _seconds(text: str) -> str:
-    if text.lower() == "never":
-        return "0"
-    duration = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*([smhd]?)", text.lower())
-    if not duration or not (seconds := round(float(duration[1]) * _SECONDS[duration[2]])):
-        fix = comment_fix(text) or "Write a time such as 90s, 30m, 12h or 2d, or never"
+def _seconds_or_never(text: str) -> str:
+    return "0" if text.lower() == "never" else _seconds(text, ", or never")
+
+
+def _seconds(text: str, alternative: str = "") -> str:
+    if not (seconds := round(parse_duration(text) or 0)):
+        fix = comment_fix(text) or f"Write a time such as 90s, 30m, 12h or 2d{alternative}"
         raise Invalid(f"{shown(text)} is not a length of time", fix)
     return str(seconds)
 

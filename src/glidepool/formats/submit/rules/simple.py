@@ -51,6 +51,7 @@ HONOURED: Commands = {
         "dag_node_name": "DAGNodeName",
         "description": "JobDescription",
         "project_name": "ProjectName",
+        "submit_event_user_notes": "SubmitEventUserNotes",
     },
     _label: {"batch_id": "JobBatchId", "batch_name": "JobBatchName", "jobset": "JobSetName"},
 }
@@ -133,7 +134,6 @@ NOT_HONOURED: Commands = {
         "s3_access_key_id_file": "EC2AccessKeyId",
         "s3_secret_access_key_file": "EC2SecretAccessKey",
         "submit_event_notes": "SubmitEventNotes",
-        "submit_event_user_notes": "SubmitEventUserNotes",
         "tool_daemon_cmd": "ToolDaemonCmd",
         "transfer_checkpoint_files": "TransferCheckpoint",
         "transfer_plugins": "TransferPlugins",
