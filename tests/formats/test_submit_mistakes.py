@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from formats.submitting import read
 
@@ -27,6 +29,21 @@ def check(tmp_path):
         ("executable = bare.sh", "no #! line"),
         ("executable = bare.sh\ntransfer_executable = false", "no #! line"),
         ("executable = dos.sh", "Windows line ends"),
+        ("executable = run.sh -v", "other words in arguments"),
+        ('executable = "run.sh"', "Remove the quotes"),
+        ("executable = ~/run.sh", "$ENV(HOME)"),
+        ("executable = sh", "bin/sh and add transfer_executable = false"),
+        ("input = $HOME/data", "$ENV(HOME)"),
+        ("output = ~/out", "$ENV(HOME)"),
+        ("output = data", "is the directory"),
+        ("log = data/", "is the directory"),
+        ("error = err # mine", "a # in mid-line is data"),
+        ("output = ./same\nlog = same", "would overwrite log"),
+        ("output = run.sh\ninput = run.sh", "would overwrite input"),
+        ("transfer_output_files = *.txt", "no wildcards"),
+        ("request_memory = 2,5GB", "asks for only 2,"),
+        ("request_memory = 16,000", "asks for only 16,"),
+        ('allowed_execute_duration = "90m"', "Write 5400"),
         ("input = absent", "absent' does not exist"),
         ("transfer_input_files = run.sh, data/*.txt", "wildcards"),
         ("transfer_input_files = run.sh data", "put commas"),
@@ -54,6 +71,15 @@ def test_a_likely_mistake_is_refused_or_else_warned_of_once(check, line, words):
     assert warning.startswith(str(refusal.value))
 
 
+@pytest.mark.parametrize(
+    ("line", "words"), [("output = data/out", "cannot write"), ("input = run.sh", "permissions")]
+)
+def test_a_lack_of_permission_is_named(check, monkeypatch, line, words):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Root may do anything.
+    with pytest.raises(SubmitError, match=words):
+        check(line, strict=True)
+
+
 def test_repeated_faults_are_counted(check):
     [warning] = check("input = data/1$(Process).txt", strict=False).warnings
     assert warning.endswith("(89 more like this.)")
@@ -68,6 +94,9 @@ def test_repeated_faults_are_counted(check):
         "executable = /bin/sh",
         "input = absent\nskip_filechecks = true",
         "outputs = data\narguments = $(outputs)",
+        "input = run.sh\noutput = run.sh\nshould_transfer_files = YES",
+        "output = /dev/stdout\nerror = /dev/stdout\nlog = /dev/null",
+        "arguments = $(extra) $(Proces:0) $$(Proces)",
         "request_tpus = 1\nrequest_licenses = 2",
     ],
 )
@@ -81,6 +110,8 @@ def test_sound_files_pass_in_silence(check, lines):
         ("colour = red", "queue", "job.sub:2: the line 'colour = red' is unused. Is it a typo?"),
         ("require_gpus = A", "queue", "job.sub:2: the line 'require_gpus = A' is unused without"),
         ("", "queue\noutput = o", "job.sub:4: the line 'output = o' is unused, as no queue"),
+        ("output = $(Proces).out", "queue 2", "job.sub:2: $(Proces) is not defined"),
+        ("arguments = $(sample) $(smaple)", "queue sample in a", "job.sub:2: $(smaple) is not"),
         ("", "queue n in 1", "job.sub:3: the queue variable n is unused"),
     ],
 )
@@ -108,6 +139,8 @@ def test_unused_lines_warn(check, lines, queue, warning):
         ("kill_sig = SIGNONE", "not a signal"),
         ("expire_unmatched = soon", "90s, 30m"),
         ("max_runtime = never", "90s, 30m"),
+        ("allowed_job_duration = 2h", "Write 7200"),
+        ("queue from table (a;b)", "table(sep=C)"),
         ("max_runtime = 0", "90s, 30m"),
         ("requirements = Requirements && A", "refers to itself"),
         ("transfer_input_files = data\nshould_transfer_files = NO", "needs file transfer"),

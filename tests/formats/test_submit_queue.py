@@ -60,7 +60,11 @@ def test_blank_and_comment_lines_of_an_item_file_are_not_jobs(tmp_path):
 
 @pytest.mark.parametrize(
     ("line", "words"),
-    [("p , q", "b is empty in 1 of 1 items, first in 'p , q'"), ("p;q;r", "table(csv, sep=;)")],
+    [
+        ("p , q", "b is empty in 1 of 1 items, first in 'p , q'"),
+        ("p;q;r", "table(csv, sep=;)"),
+        ("Jean Luc,1,2", "its last value is '1,2'"),
+    ],
 )
 def test_a_line_that_divides_oddly_draws_a_warning(line, words):
     text = f"executable = run\narguments = $(a) $(b) $(c)\nqueue a, b, c from ({line})"

@@ -52,6 +52,12 @@ def commands_reader(
     items: Iterable[object] | None = None,
     macros: Mapping[str, object] | None = None,
 ) -> Reader:
+    if isinstance(items, str):
+        raise GlidepoolError(f"Give the items as a list, such as [{items!r}].")
+    if isinstance(commands.get("arguments"), list | tuple):
+        raise GlidepoolError(
+            "Give arguments as one string, as in a submit file. `run` takes a list of words."
+        )
     rows = None if items is None else [_item(item) for item in items]
 
     def read(context: Context) -> Submission:
@@ -90,6 +96,10 @@ def _item(item: object) -> str | dict[str, str]:
     return _texts(item) if isinstance(item, Mapping) else str(item)
 
 
+def _word(word: object) -> str:
+    return os.fsdecode(word) if isinstance(word, bytes | os.PathLike) else str(word)
+
+
 def program_commands(
     argv: Sequence[str | os.PathLike[str]], env: Mapping[str, str] | None = None
 ) -> dict[str, object]:
@@ -98,7 +108,7 @@ def program_commands(
 
     if isinstance(argv, str) or not argv:
         raise GlidepoolError("Give the command as a list of words, such as ['echo', 'hello'].")
-    name, *arguments = (os.fspath(word) for word in argv)
+    name, *arguments = (_word(word) for word in argv)
     program = name if "/" in name else which(name, path=None if env is None else env.get("PATH"))
     if not program:
         raise GlidepoolError(f"{name}: command not found. For shell syntax, use: sh -c '...'")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from glidepool.formats.macros import Invalid, Where
 from glidepool.formats.macros.source import shown
+from glidepool.formats.macros.values import comment_fix
 from glidepool.formats.submit.notes import Notes
 from glidepool.model.transfer import is_url
 
@@ -40,16 +41,30 @@ class Files:
         seen.update(fresh)
         if missing := _missing(folder, fresh):
             path = folder + missing[0]
-            state = "cannot be read" if os.path.exists(path) else "does not exist"
-            cause, fix = f"the input {shown(path)} {state}", _input_fix(os.path.basename(path))
+            if os.path.exists(path):
+                cause, fix = f"the input {shown(path)} cannot be read", "Mend its permissions"
+            else:
+                cause, fix = f"the input {shown(path)} does not exist", _input_fix(path)
             self._notes.fault(Invalid(cause, fix, where), "input", len(missing))
 
     def check_folders(self, paths: Iterable[str], command: str, where: Where) -> None:
         fresh = [path for path in dict.fromkeys(paths) if path not in self._directories]
         if missing := [path for path in fresh if not self.is_directory(path)]:
             cause = f"the directory {shown(missing[0])} for {command} does not exist"
-            error = Invalid(cause, "Create it with mkdir -p", where)
+            error = Invalid(cause, _shell_fix(missing[0] + "/") or "Create it with mkdir -p", where)
             self._notes.fault(error, command, len(missing))
+
+    def check_writable(self, path: str, command: str, where: Where) -> None:
+        folder = os.path.dirname(path)
+        if os.path.isdir(path):
+            cause, fix = f"{command} is the directory {shown(path)}", "Name a file in it"
+        elif self.is_directory(folder) and not (
+            os.access(folder, os.W_OK) or os.access(path, os.W_OK)
+        ):
+            cause, fix = f"you cannot write {command} to {shown(path)}", "Choose another place"
+        else:
+            return
+        self._notes.fault(Invalid(cause, fix, where), command)
 
     def check_program(self, path: str, where: Where, *, required: bool, run: bool) -> None:
         """`required` is false for a program that need only be on the machine that runs it."""
@@ -62,12 +77,8 @@ class Files:
                 start = file.read(512) or b""
         except OSError as error:
             if required:
-                fix = (
-                    "Correct the path, which starts from the current directory; for a program "
-                    "that is already on the machines, add transfer_executable = false"
-                )
                 cause = f"cannot read the executable {shown(path)}: {error.strerror}"
-                self._notes.fault(Invalid(cause, fix, where), "executable")
+                self._notes.fault(Invalid(cause, _program_fix(path), where), "executable")
             return
         if run and (problem := _script_problem(start)):
             cause, fix = problem
@@ -105,11 +116,34 @@ def _listing(folder: str) -> dict[str, bool] | None:
         return None
 
 
-def _input_fix(name: str) -> str:
+def _shell_fix(path: str) -> str | None:
+    """For a path that was written as if a shell would read it."""
+    if "/~/" in path or "/$HOME/" in path or "/${HOME}/" in path:
+        return "Write $ENV(HOME) for your home directory: no shell reads this path"
+    return "Remove the quotes" if path.endswith(('"', "'")) else comment_fix(os.path.basename(path))
+
+
+def _program_fix(path: str) -> str:
+    from shutil import which
+
+    if fix := _shell_fix(path):
+        return fix
+    if " " in (name := os.path.basename(path)):
+        return "Name only the program here, and put the other words in arguments"
+    if installed := which(name):
+        return f"For the installed one, write {installed} and add transfer_executable = false"
+    return (
+        "Correct the path, which starts from the current directory; for a program "
+        "that is already on the machines, add transfer_executable = false"
+    )
+
+
+def _input_fix(path: str) -> str:
+    name = os.path.basename(path)
     if "*" in name or "?" in name:
         return "Name each file, or their directory: wildcards work only in queue ... matching"
-    if "#" in name:
-        return "Move the comment to a line of its own: a # in mid-line is data"
+    if fix := _shell_fix(path):
+        return fix
     if " " in name:
         return "Correct the name, and put commas between names"
     return "Correct the name, which starts from initialdir or else the current directory"

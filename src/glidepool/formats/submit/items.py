@@ -66,7 +66,12 @@ class Table(NamedTuple):
         """The variables' names, and the items that follow the header, if there is one."""
         if self.header is not None and self.header < len(items):
             headings = re.split(self._separator(), items[self.header])
-            names = [checked_name(heading.strip()) for heading in headings]
+            try:
+                names = [checked_name(heading.strip()) for heading in headings]
+            except Invalid as error:
+                cause = f"in the table's header {shown(items[self.header])}, {error.cause}"
+                fix = "Use plain names with commas between, or say table(sep=C) or table(header=N)"
+                raise Invalid(cause, fix) from None
             items = items[self.header + 1 :]
         if len(names) > MAX_VARIABLES:
             raise Invalid(f"there are more than {MAX_VARIABLES:,} variables", "Use fewer")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from glidepool.formats.macros import Definition, Invalid, Macros, Statement, Where
@@ -29,6 +30,7 @@ _NEEDS = {
     "retry_request_memory_increase": "request_memory",
     "retry_request_memory_max": "request_memory",
 }
+_JOB_NUMBERS = ("cluster", "clusterid", "process", "procid", "itemindex", "jobid")
 # DAGMan sets these for every node.
 _OFTEN_UNUSED = ("dag_status", "failed_count", "job", "retry")
 _DAG_KEYWORDS = ("job", "parent", "subdag", "splice", "vars", "script", "final", "config")
@@ -94,6 +96,18 @@ def report_unused(
     for name, where in variables.items():
         if name.lower() not in macros.used and name != "Item":
             notes.warn(where, f"the queue variable {name} is unused. Is it a typo?")
+
+
+def report_undefined(macros: Macros, variables: Collection[str], context: Context) -> None:
+    """`$(Proces)` is empty, so that every job would get the same arguments or the same file."""
+    known = {*_JOB_NUMBERS, *map(str.lower, variables)}
+    for key, (_, text, where) in macros.definitions.items():
+        for name in re.findall(r"(?<!\$)\$\((\w+)\)", text) if key in macros.used else ():
+            word = name.lower()
+            defined = word in known or word in macros.definitions
+            if not defined and (meant := _closest(word, known)):
+                cause = f"$({name}) is not defined, so it is empty"
+                context.notes.warn(where, f"{cause}. Did you mean $({meant})?")
 
 
 def _meant_request(key: str) -> str | None:

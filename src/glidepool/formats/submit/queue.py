@@ -66,6 +66,14 @@ def _doubt(items: list[str], variables: dict[str, Sequence[str]]) -> str | None:
         if count := values.count(""):
             first = shown(items[values.index("")])
             return f"{name} is empty in {count:,} of {len(items):,} items, first in {first}. {rule}"
+    last = [*variables.values()][-1]
+    if "," in "".join(last):
+        for item, value in zip(items, last, strict=True):
+            if "," in value and item.count(",") == len(variables) - 1 and "\x1f" not in item:
+                return (
+                    f"a blank also divides the item {shown(item)}, so its last value is "
+                    f"{shown(value)}. To divide only at commas, use from table(csv)"
+                )
     return None
 
 

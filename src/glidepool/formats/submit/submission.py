@@ -16,7 +16,12 @@ from glidepool.formats.submit.columns import Varies
 from glidepool.formats.submit.expansion import Expansion, SubmitMacros
 from glidepool.formats.submit.files import Files
 from glidepool.formats.submit.job import Context, Job
-from glidepool.formats.submit.lint import near_misses, not_understood, report_unused
+from glidepool.formats.submit.lint import (
+    near_misses,
+    not_understood,
+    report_undefined,
+    report_unused,
+)
 from glidepool.formats.submit.notes import Notes, SubmitError, Unsupported
 from glidepool.formats.submit.queue import MAX_JOBS, Queue, parse_queue, queue_arguments
 from glidepool.model.template import ClusterSpec
@@ -225,6 +230,7 @@ class _Description:
         notes, clusters = self._notes, self._clusters
         if clusters:
             report_unused(self.macros, self._queued, self._variables, self._context)
+            report_undefined(self.macros, self._variables, self._context)
         else:
             fix = "Check the count, and that the list has items"
             notes.fault(Invalid("this queues no jobs", fix, self._last_queue))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from glidepool.formats.macros import Invalid
 from glidepool.formats.macros.source import shown
-from glidepool.formats.macros.values import split_commas
+from glidepool.formats.macros.values import comment_fix, split_commas
 from glidepool.formats.submit.columns import EMPTY
 from glidepool.formats.submit.files import is_local
 from glidepool.formats.submit.job import Job, Setting
@@ -52,12 +52,14 @@ def check_files(job: Job) -> None:
         _check_inputs(job, setting)
     for setting in job.outputs:
         if not job.source("OutputDestination"):
-            _check_folders(job, setting.text, setting)
+            _check_destination(job, setting)
     for name in ("UserLog", "DAGManNodesLog"):
         if (attribute := job.attributes.get(name.lower())) and attribute.setting:
-            _check_folders(job, attribute.setting.text, attribute.setting)
+            _check_destination(job, attribute.setting)
     if job.remaps:
         _check_remaps(job, job.remaps)
+    _check_overwrites(job)
+    _check_wildcards(job)
 
 
 def _check_program(job: Job) -> None:
@@ -100,6 +102,40 @@ def _check_inputs(job: Job, setting: Setting) -> None:
             files.check_inputs(path, batch.distinct(leaf), setting.where)
         else:
             files.check_inputs("", dict.fromkeys(_paths(job, name, names)), setting.where)
+
+
+def _check_destination(job: Job, setting: Setting) -> None:
+    """Every job's directory must exist. The rest is checked for the first job alone."""
+    _check_folders(job, setting.text, setting)
+    name = job.batch.first(setting.text)
+    if " #" in name and (fix := comment_fix(name)):
+        job.notes.fault(setting.invalid(f"{setting.name} would be the file {shown(name)}", fix))
+    elif is_local(name) and not name.startswith("/dev/"):
+        path = os.path.join(job.batch.first(job.iwd), name)
+        job.context.files.check_writable(path, setting.name, setting.where)
+
+
+def _check_overwrites(job: Job) -> None:
+    """A stream replaces its file, and a job that runs in place does so before it reads."""
+
+    def first_path(setting: Setting) -> str:
+        return os.path.normpath(os.path.join(*map(job.batch.first, (job.iwd, setting.text))))
+
+    in_scratch = job.source("ShouldTransferFiles") == '"YES"'
+    for key in ("userlog",) if in_scratch else ("userlog", "in"):
+        victim = job.attributes[key].setting if key in job.attributes else None
+        for stream in job.outputs:
+            if victim and first_path(victim) == first_path(stream):
+                cause = f"{stream.name} would overwrite {victim.name}, as they are the same file"
+                job.notes.fault(stream.invalid(cause, "Give them different names"))
+
+
+def _check_wildcards(job: Job) -> None:
+    listing = job.attributes.get("transferoutput")
+    if listing and listing.setting and "*" in job.batch.first(listing.setting.text):
+        cause = f"{listing.setting.name} takes no wildcards, so the job would end up held"
+        fix = "Name each file or their directory, or remove the line to get every new file"
+        job.notes.fault(listing.setting.invalid(cause, fix))
 
 
 def _check_folders(

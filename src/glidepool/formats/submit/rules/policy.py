@@ -91,6 +91,19 @@ def set_limits(job: Job) -> None:
         job.set("ExpireUnmatched", expiry.map(_seconds_or_never).text, expiry)
     if runtime := job.setting("max_runtime"):
         job.set("MaxRuntime", runtime.map(_seconds).text, runtime)
+    for command in ("allowed_job_duration", "allowed_execute_duration", "job_max_vacate_time"):
+        if limit := job.setting(command):
+            _check_has_no_unit(job, limit)
+
+
+def _check_has_no_unit(job: Job, limit: Setting) -> None:
+    """`2h` is no expression, and `"2h"` is text, which sets no limit."""
+    text = job.batch.first(limit.text)
+    if not text[-1].isdigit() and (seconds := parse_duration(text.strip('"'))):
+        error = limit.invalid(f"{limit.name} is a number of seconds", f"Write {seconds:.0f}")
+        if not text.startswith('"'):
+            raise error
+        job.notes.fault(error)
 
 
 def _sorted_limits(text: str) -> str:

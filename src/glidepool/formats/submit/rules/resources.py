@@ -99,6 +99,9 @@ def _set_size(job: Job, name: str, setting: Setting, unit: int) -> None:
     retries = step = None
     if "," in setting.text or job.batch.contains(setting.text, ","):
         first, _, rest = setting.fixed().partition(",")
+        if first.isdigit() and len(first) < 4 and re.fullmatch(r"\d{3}|\d{1,3} ?[A-Za-z]+", rest):
+            slip = f"{setting.name} asks for only {first}, as a comma starts a list of sizes"
+            job.notes.fault(setting.invalid(slip, "Write one size, such as 16000 or 2.5GB"))
         if to_size(first, unit) is not None:
             setting, retries = setting._replace(text=first), setting._replace(text=rest)
     _request(job, name, setting, unit)
