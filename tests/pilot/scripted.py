@@ -21,7 +21,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from glidepool.model.settings import SiteSettings
 from glidepool.pilot import protocol
+from glidepool.sites.payload import pilot_script
 
 
 def eventually(check, seconds=30):
@@ -69,7 +71,7 @@ class Pool:
         self.credentials, self.resigned = set(), []
         self.inbox, self.pilots = [], []
         self._numbers, self._secrets = itertools.count(), set()
-        self._port, self._socket, self._runner = 0, None, None
+        self.port, self._socket, self._runner = 0, None, None
         self.ca, key = certificate()
         (directory / "server.pem").write_text(self.ca + key)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -102,7 +104,7 @@ class Pool:
     def ticket(self, **changes):
         secret = f"secret-{next(self._numbers)}"
         self._secrets.add(secret)
-        fields = {"url": f"https://127.0.0.1:{self._port}", "ca": self.ca, "secret": secret}
+        fields = {"url": f"https://127.0.0.1:{self.port}", "ca": self.ca, "secret": secret}
         path = self.directory / f"{secret}.json"
         path.touch(0o600)
         path.write_text(json.dumps({**fields, **changes}))
@@ -110,11 +112,36 @@ class Pool:
 
     def spawn(self, *options, command=(sys.executable, "-m", "glidepool.pilot"), **popen):
         options = options if "--ticket" in options else ("--ticket", self.ticket(), *options)
-        popen["env"] = {**os.environ, "no_proxy": "*"}
+        popen["env"] = {**os.environ, "no_proxy": "*", **popen.get("env", {})}
         with open(self.directory / "pilot.log", "a") as log:
             arguments = [*command, "--work-dir", self.work_dir, *options]
             self.pilots.append(subprocess.Popen(list(map(str, arguments)), stderr=log, **popen))
         return self.pilots[-1]
+
+    def spawn_script(self, shell=("/bin/sh",), env=None, ticket=None, **settings):
+        """Run what a site runs, with next to no environment."""
+        fields = json.loads(self.ticket(**(ticket or {})).read_text())
+        settings = SiteSettings(kind="any", **{"work_dir": str(self.work_dir), **settings})
+        script = self.directory / f"pilot-{len(self.pilots)}.sh"
+        script.write_bytes(pilot_script(settings, fields))
+        return self.spawn_file(script, shell, env)
+
+    def spawn_file(self, script, shell=("/bin/sh",), env=None):
+        env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", **(env or {})}
+        with open(self.directory / "pilot.log", "a") as log:
+            self.pilots.append(
+                subprocess.Popen(
+                    [*shell, script.name], cwd=script.parent, env=env, stdout=log, stderr=log
+                )
+            )
+        return self.pilots[-1]
+
+    def start_script(self, *arguments, **settings):
+        pilot = self.spawn_script(*arguments, **settings)
+        eventually(lambda: self.inbox or pilot.poll() is not None)
+        assert pilot.poll() is None, self.log
+        self.hello = self.expect("hello")
+        return pilot
 
     def start_pilot(self, *options, **popen):
         pilot = self.spawn(*options, **popen)
@@ -213,9 +240,9 @@ class Pool:
         app.router.add_get("/{name}", self._get)
         self._runner = web.AppRunner(app, shutdown_timeout=0.05, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self._port, ssl_context=self._tls).start()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=self._tls).start()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        (_, self._port), (_, self._web_port) = self._runner.addresses
+        (_, self.port), (_, self._web_port) = self._runner.addresses
 
     async def _crash(self):
         runner, self._runner = self._runner, None

@@ -2,17 +2,18 @@
 
 import fcntl
 import os
-import shutil
 import signal
 import subprocess
-import zipapp
-from pathlib import Path
+import sys
+import time
 
 import psutil
 import pytest
-from pilot.scripted import alive, certificate, eventually, inline
+from pilot.scripted import alive, certificate, eventually
 
-import glidepool.pilot
+from glidepool.pilot.main import PilotError, read_ticket
+from glidepool.pilot.server import Server
+from glidepool.pilot.signals import LEAVING_SIGNALS
 
 WITH_DAEMON = "(setsid env -i sh -c 'echo $$; exec sleep 100' &); echo $$; exec sleep 100"
 
@@ -151,7 +152,7 @@ def test_a_pilot_that_the_server_has_given_up_kills_its_jobs(pool):
     assert not any(map(alive, processes))
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, "dismiss"])
+@pytest.mark.parametrize("how", [*LEAVING_SIGNALS, "dismiss"], ids=str)
 def test_a_leaving_pilot_evicts_hands_in_and_resigns(pool, how):
     pilot = pool.start_pilot()
     attempt = pool.start("touch partial; sleep 100")
@@ -170,14 +171,61 @@ def test_a_leaving_pilot_evicts_hands_in_and_resigns(pool, how):
     assert not any(pool.work_dir.iterdir())
 
 
-def test_a_job_that_the_batch_system_signals_with_its_pilot_is_evicted(pool):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGXCPU])
+def test_a_job_that_the_batch_system_signals_with_its_pilot_is_evicted(pool, number):
     pilot = pool.start_pilot()
-    attempt = pool.start("echo $$; exec sleep 100")
+    attempt = pool.start("ulimit -c 0; echo $$; exec sleep 100")
     for pid in (int(pool.printed(attempt)[0]), guardian_of(pilot).pid, pilot.pid):
-        os.kill(pid, signal.SIGTERM)
+        os.kill(pid, number)
     assert pool.finish(attempt)["failure"]["cause"] == "evicted"
     assert pilot.wait() == 0
     assert "guardian" not in pool.log
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_so_is_one_that_catches_the_signal_and_exits_before_the_pilot_can_act(pool, status):
+    pilot = pool.start_pilot("--batch")
+    attempt = pool.start(f"trap 'exit {status}' USR2; sleep 1; echo $$; sleep 100 & wait")
+    job = int(pool.printed(attempt)[0])
+    pilot.send_signal(signal.SIGSTOP)
+    os.kill(job, signal.SIGUSR2)
+    eventually(lambda: not alive(job))
+    pilot.send_signal(signal.SIGXCPU)  # its number is above SIGCHLD's, so it is handled later
+    pilot.send_signal(signal.SIGCONT)
+    assert pool.finish(attempt)["failure"]["cause"] == "evicted"
+
+
+def test_a_job_that_alone_is_signalled_keeps_its_result(pool):
+    pool.start_pilot("--batch")
+    ended = pool.run("kill -USR1 $$")
+    assert (ended["signal"], ended.get("failure")) == (signal.SIGUSR1, None)
+
+
+def test_a_pilot_tells_its_time_left_on_every_connect_and_leaves_before_the_end(pool):
+    pilot = pool.start_pilot("--walltime", "1h", "--started", time.time() - 3600 + 56 + 4)
+    attempt = pool.start("sleep 100")
+    pool.expect("started", attempt)
+    pool.crash()
+    pool.listen()
+    assert pool.expect("hello")["seconds_left"] < pool.hello["seconds_left"] < 4
+    assert "walltime" in pool.finish(attempt)["failure"]["message"]
+    assert pilot.wait() == 0
+
+
+def test_an_idle_pilot_leaves_though_the_server_has_gone(pool):
+    pilot = pool.start_pilot("--idle-exit", "1")
+    eventually(lambda: "connected" in pool.log)
+    pool.crash()
+    assert pilot.wait() == 0
+    assert "no work" in pool.log.splitlines()[-1]
+    assert not any(pool.work_dir.iterdir())
+
+
+def test_a_pilot_gives_up_on_a_server_that_it_cannot_reach(pool):
+    ticket = read_ticket(pool.ticket())
+    pool.crash()
+    with pytest.raises(PilotError, match=f"Cannot reach {ticket['url']}: Connection refused"):
+        Server(ticket["url"], ticket["ca"], "credential").enrol(ticket["secret"], patience=0.1)
 
 
 def test_an_idle_pilot_leaves_but_a_busy_one_stays(pool):
@@ -232,17 +280,24 @@ def test_the_next_pilot_clears_up_after_the_dead_but_not_the_living(pool):
     assert len(list(pool.work_dir.iterdir())) == 2
 
 
-def test_it_runs_as_a_zipapp_on_python_3_9(pool, tmp_path):
-    python = shutil.which("python3.9")
-    if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
-        pytest.skip("python3.9 is not on PATH")
-    shutil.copytree(Path(glidepool.pilot.__file__).parent, tmp_path / "app/shipped")
-    zipapp.create_archive(tmp_path / "app", tmp_path / "pilot.pyz", main="shipped.main:main")
-    pilot = pool.start_pilot(command=[python, "-I", "pilot.pyz"], cwd=tmp_path)
-    inputs = [inline("a", b"a"), pool.blob("b", b"b" * 100_000), pool.page("c", b"c")]
-    ended = pool.run("cat a b c > out; sleep 0.3", inputs=inputs, kill_signal="INT")
-    assert pool.files(ended) == {"out": b"a" + b"b" * 100_000 + b"c"}
-    processes = start_with_daemon(pool)
-    pilot.kill()
-    eventually(lambda: pool.resigned)
-    assert not any(map(alive, processes))
+def test_pilots_that_cannot_see_each_other_share_a_work_directory(pool):
+    hidden = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child=SIGTERM"]
+    if subprocess.run([*hidden, "true"]).returncode:
+        pytest.skip("this user cannot make a pid namespace")
+    command = [*hidden, sys.executable, "-m", "glidepool.pilot"]
+    first = pool.start_pilot(command=command)
+    scratch = pool.scratch(pool.start("sleep 100"))
+    job = eventually(
+        lambda: [p for p in psutil.Process(first.pid).children(True) if p.name() == "sleep"]
+    )[0]
+
+    second = pool.start_pilot(command=command)
+    assert pool.run("(setsid sleep 100 &)")["code"] == 0
+    pool.send({"type": "dismiss", "reason": "it is not needed"})
+    assert second.wait() == 0
+    assert alive(job.pid) and scratch.is_dir()
+
+    pool.forgetful = True
+    psutil.Process(first.pid).children()[0].terminate()
+    assert first.wait() == 0
+    assert not any(pool.work_dir.iterdir())

@@ -1,10 +1,11 @@
 """What a pilot says about its node."""
 
+import math
 import os
 
 import pytest
 
-from glidepool.pilot import gpus, machine
+from glidepool.pilot import allocation, gpus, machine
 from glidepool.pilot.main import main
 
 A100, V100 = "GPU-aaaa1111-0000-4000-8000-00000000000a", "GPU-bbbb2222-0000-4000-8000-00000000000b"
@@ -127,3 +128,62 @@ def test_a_job_sees_the_gpu_it_was_given(two_gpus, pool):
     [gpu] = pool.hello["gpus"]
     ended = pool.run("echo $CUDA_VISIBLE_DEVICES $NVIDIA_VISIBLE_DEVICES", gpus=[gpu["Id"]])
     assert ended["stdout"]["text"].split() == ["GPU-aaaa1111", A100]
+
+
+def test_pilots_that_are_not_told_which_gpus_are_theirs_take_different_ones(two_gpus, pool):
+    taken = []
+    for _ in range(2):
+        pool.start_pilot("--gpus", 1)
+        taken += [gpu["Id"] for gpu in pool.hello["gpus"]]
+    assert taken == ["GPU-aaaa1111", "GPU-bbbb2222"]
+    assert pool.spawn("--gpus", 1).wait() == 1
+    assert "other pilots have all" in pool.log
+
+
+def test_a_pilot_that_was_to_have_gpus_and_is_shown_none_fails(two_gpus, pool):
+    assert pool.spawn("--gpus", 1, env={"CUDA_VISIBLE_DEVICES": "NoDevFiles"}).wait() == 1
+    assert "finds none: CUDA_VISIBLE_DEVICES is 'NoDevFiles'" in pool.log
+    assert not pool.credentials
+
+
+@pytest.fixture
+def unconfined(tmp_path, monkeypatch):
+    """A node with no limits, whose cgroups are files under `tmp_path`."""
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(os, "cpu_count", lambda: len(os.sched_getaffinity(0)))
+    monkeypatch.setattr(machine, "_CGROUP_ROOT", str(tmp_path))
+    groups = b"2:cpu,cpuacct:/job/step\n1:memory:/job/step\n0::/job/step\n"
+    monkeypatch.setattr(machine.proc, "read", lambda *_: groups)
+
+
+@pytest.mark.parametrize(
+    ("variables", "files", "cpus", "memory"),
+    [
+        ({"NSLOTS": "many", "SLURM_MEM_PER_NODE": "0"}, {}, math.inf, math.inf),
+        ({"SLURM_CPUS_ON_NODE": "3", "SLURM_MEM_PER_NODE": "900"}, {}, 3, 900),
+        ({"SLURM_CPUS_ON_NODE": "3", "SLURM_MEM_PER_CPU": "500"}, {}, 3, 1500),
+        ({"NSLOTS": "5"}, {}, 5, math.inf),
+        ({"_CONDOR_MACHINE_AD": "ad"}, {"ad": "TotalCpus = 1\nCpus = 6\nMemory = 700\n"}, 6, 700),
+        ({}, {"job/cpu.max": "250000 100000\n", "job/memory.max": f"{1 << 30}\n"}, 2, 1024),
+        ({}, {"job/step/cpu.max": "max 100000\n", "memory.max": "max\n"}, math.inf, math.inf),
+        (
+            {},
+            {
+                "cpu,cpuacct/job/cpu.cfs_quota_us": "50000\n",
+                "cpu,cpuacct/job/cpu.cfs_period_us": "100000\n",
+                "memory/memory.limit_in_bytes": f"{1 << 29}\n",
+            },
+            1,
+            512,
+        ),
+    ],
+)
+def test_batch_systems_and_cgroups_say_what_a_pilot_got(
+    unconfined, tmp_path, monkeypatch, variables, files, cpus, memory
+):
+    monkeypatch.chdir(tmp_path)
+    os.environ.update(variables)
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert (allocation.cpus(), allocation.memory_mib()) == (cpus, memory)

@@ -169,10 +169,10 @@ class Agent:
         reason = f"it received {number.name}"
         if self._leaving and number == signal.SIGINT:
             self._abandon(reason)
-        elif not self._leaving:
-            for attempt in self._attempts.values():
-                attempt.evict_on_signal(_LEFT + reason, _EVICTION_GRACE)
-            self._leave(reason)
+            return
+        self._leave(reason)
+        for attempt in self._attempts.values():
+            attempt.evict_if_just_ended(_LEFT + reason)
 
     def _leave(self, reason: str, grace: float = _EVICTION_GRACE) -> None:
         if self._leaving:

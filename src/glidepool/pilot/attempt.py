@@ -82,17 +82,10 @@ class Attempt:
 
     def stop(self, cause: Cause, message: str, grace: float = float("inf")) -> None:
         """End it early. A program that has finished keeps its result, unless it is killed."""
-        finished = self._harvesting or (self._meter and self._meter.tree.status is not None)
-        if not self.result and (cause == "killed" or not finished):
-            self._stop(cause, message, grace)
-
-    def evict_on_signal(self, message: str, grace: float) -> None:
-        """A program that has only just finished may have been sent the same signal."""
-        if not self._harvesting:
-            self._stop("evicted", message, grace)
-
-    def _stop(self, cause: Cause, message: str, grace: float) -> None:
         meter = self._meter
+        finished = self._harvesting or (meter and meter.tree.status is not None)
+        if self.result or (finished and cause != "killed"):
+            return
         first = self.failure is None
         if first or cause == "killed":
             self.failure = {"cause": cause, "message": message, "errno": 0}
@@ -102,6 +95,11 @@ class Attempt:
             self._staging.cancel()
         elif not self._harvesting:
             self._harvest()
+
+    def evict_if_just_ended(self, message: str) -> None:
+        """The pilot has been signalled, and the same signal may be what ended the program."""
+        if not self._harvesting and not self.failure:
+            self.failure = {"cause": "evicted", "message": message, "errno": 0}
 
     def repeat(self) -> None:
         """Tell a new connection where the attempt stands."""

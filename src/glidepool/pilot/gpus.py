@@ -25,14 +25,14 @@ def take(wanted: int | None) -> list[Gpu]:
     if wanted == 0:
         return []
     found = discover()
-    if len(found) > wanted:
-        # Nobody has said which are ours, so keep off those that other pilots have chosen.
-        if not (free := list(islice(filter(_claim, found), wanted))):
-            raise PilotError(f"Other pilots have taken all {len(found)} GPUs of this node.")
-        return free
     if not found:
         raise PilotError(f"This pilot was to have GPUs, but finds none: {_why_none()}.")
-    return found
+    if len(found) <= wanted and "CUDA_VISIBLE_DEVICES" in os.environ:
+        return found
+    # Nobody has said which are ours, so keep off those that other pilots have chosen.
+    if not (free := list(islice(filter(_claim, found), wanted))):
+        raise PilotError("This pilot was to have GPUs, but other pilots have all of this node's.")
+    return free
 
 
 def _claim(gpu: Gpu) -> bool:

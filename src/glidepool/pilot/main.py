@@ -16,7 +16,7 @@ from .guardian import Guardian
 from .log import last_word, log
 from .options import add_arguments, read_ticket
 from .protocol import VERSION, Hello, Ticket
-from .signals import LEAVING_SIGNALS, heeded_signals
+from .signals import heeded_signals, hold_signals
 from .workdir import WorkDir, clear_up_after_the_dead, remove_bundle
 
 __all__ = ["PilotError", "add_arguments", "main", "read_ticket", "run"]
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace, ticket: Ticket | None = None) -> int:
             _interrupt_on_signals()
             reason, failed = _serve(args, ticket or read_ticket(args.ticket)), False
         finally:
-            signal.pthread_sigmask(signal.SIG_BLOCK, LEAVING_SIGNALS)
+            hold_signals()
     except PilotError as error:
         reason = str(error)
     except KeyboardInterrupt as interruption:
@@ -63,7 +63,7 @@ def _interrupt_on_signals() -> None:
     """Until the loop takes over."""
 
     def interrupt(number: int, _: object) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, LEAVING_SIGNALS)  # a second would stop clearing up
+        hold_signals()
         raise KeyboardInterrupt(signal.Signals(number).name)
 
     for number in heeded_signals():
@@ -110,6 +110,7 @@ def _serve(args: argparse.Namespace, ticket: Ticket) -> str:
         log(f"offering {offer}, GPUs {len(hello['gpus'])}; scratch is in {directory.path}")
         return Agent(server, hello, directory, guardian, terms).run()
     finally:
+        hold_signals()
         guardian.finish()
 
 

@@ -58,6 +58,7 @@ class Server:
             raise PilotError(f"The ticket is damaged: {describe(error)}. Get a new one.") from None
         self._proxy = proxy_for(self.host, self.port)
         self.route = f"{url} through the proxy {self._proxy.name}" if self._proxy else url
+        self._problem = "no answer"
 
     def connection(self, timeout: float) -> http.client.HTTPSConnection:
         kind = _Tunnel if self._proxy else http.client.HTTPSConnection
@@ -71,7 +72,13 @@ class Server:
     def enrol(self, secret: str, patience: float) -> None:
         enrolment: Enrolment = {"secret": secret, "credential": self.credential}
         headers = {"Content-Type": "application/json"}
-        self._insist("POST", "/v1/pilots", json.dumps(enrolment), headers, patience, quiet=False)
+        body = json.dumps(enrolment)
+        try:
+            self._insist("POST", "/v1/pilots", body, headers, patience, quiet=False)
+        except KeyboardInterrupt as signal:
+            raise PilotError(
+                f"Cannot reach {self.route}: {self._problem}, until {signal}."
+            ) from None
 
     def resign(self, patience: float) -> None:
         """Say that no job of this pilot runs any more. If that fails, the lease says it later."""
@@ -95,10 +102,10 @@ class Server:
                     response = connection.getresponse()
                     if response.status < 300:
                         return
-                    problem = explanation(response)
+                    self._problem = explanation(response)
                     if response.status < 500:
                         raise PilotError(
-                            f"{self.url} refused this pilot ({problem}). "
+                            f"{self.url} refused this pilot ({self._problem}). "
                             "A ticket works once: get a new one."
                         )
             except ssl.SSLCertVerificationError as error:
@@ -109,10 +116,10 @@ class Server:
             except ProxyRefusal as error:
                 raise PilotError(f"Cannot reach {self.route}: {error}.") from None
             except NETWORK_ERRORS as error:
-                problem = describe(error)
+                self._problem = describe(error)
             if now() + pause > deadline:
-                raise PilotError(f"Cannot reach {self.route}: {problem}.")
+                raise PilotError(f"Cannot reach {self.route}: {self._problem}.")
             if not quiet:
-                log(f"waiting up to {patience:g} s for {self.route} ({problem})")
+                log(f"waiting up to {patience:g} s for {self.route} ({self._problem})")
                 quiet = True
             time.sleep(pause)

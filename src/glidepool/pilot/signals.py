@@ -12,3 +12,8 @@ LEAVING_SIGNALS = (SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU)
 def heeded_signals() -> list[signal.Signals]:
     under_nohup = signal.getsignal(SIGHUP) == signal.SIG_IGN
     return [number for number in LEAVING_SIGNALS if not (under_nohup and number == SIGHUP)]
+
+
+def hold_signals() -> None:
+    """For good, so that none cuts the clearing up short."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, LEAVING_SIGNALS)

@@ -28,7 +28,7 @@ _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}", re.ASCII)
 
 _NODE = re.compile(r"glidepool: on node (\S+)")
 _LAST_WORD = re.compile(r"glidepool pilot (failed|left) on (\S+): (.*)")
-_PROGRESS = re.compile(r"(?:glidepool|[\d-]{10} [\d:]{8} pilot): (.*)")
+_PROGRESS = re.compile(r"(?:(glidepool)|[\d-]{10} [\d:]{8} pilot): (.*)")
 _CONTROLS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NOISE = re.compile(r"\++ |Traceback \(most recent|\s+File \"|\s*[~^]+$|\s*$")
 _SCRIPT_LINE = re.compile(r"^\S*/\S*: (?:eval: )?(?:line )?\d+: (?:eval: )?")
@@ -109,7 +109,7 @@ def _expansion(work_dir: str | None) -> list[str]:
     checks, word, end = [], "", 0
     for variable in _VARIABLE.finditer(work_dir):
         name = variable[1] or variable[2]
-        complaint = quote(f"work_dir names ${name}, which is not set on the node")
+        complaint = quote(f"The work_dir names ${name}, which is not set on the node")
         checks.append(f'[ -n "${{{name}-}}" ] || gp_fail {complaint}')
         word += f'{quote(work_dir[end : variable.start()])}"${{{name}}}"'
         end = variable.end()
@@ -117,11 +117,14 @@ def _expansion(work_dir: str | None) -> list[str]:
 
 
 def read_log(text: str) -> LogSummary:
-    """`text` is the end of the script's output, perhaps with the batch system's own remarks."""
+    """`text` is the end of the script's output, perhaps with the batch system's own remarks.
+
+    The pilot is taken to have ended, so a log that merely stops is an error too.
+    """
     node = progress = ""
     verdict: str | None = None
     output: list[str] = []
-    """What others have printed since the script or the pilot last spoke."""
+    """What others have printed since the script's last step began."""
     for line in text.splitlines():
         line = _CONTROLS.sub("", line)
         if _NOISE.match(line):
@@ -131,7 +134,7 @@ def read_log(text: str) -> LogSummary:
             outcome, node, reason = last_word.groups()
             verdict = _sentence(reason, output) if outcome == "failed" else ""
         elif step := _PROGRESS.match(line):
-            progress, output = step[1], []
+            progress, output = step[2], [] if step[1] else output
             if named := _NODE.match(line):
                 node = named[1]
             elif progress.startswith("leaving: "):
@@ -147,7 +150,7 @@ def read_log(text: str) -> LogSummary:
 
 def _sentence(verdict: str, output: list[str]) -> str:
     lines = list(dict.fromkeys(_shorten(_SCRIPT_LINE.sub("", line)) for line in output[-50:]))
-    # Tools follow a complaint with advice, so quote from the last few complaints on.
+    # Tools follow a complaint with advice, so the last lines alone may miss it.
     complaints = [index for index, line in enumerate(lines) if _COMPLAINT.search(line)]
     telling = sorted({*complaints[-_QUOTED_LINES:], *range(len(lines))[-1:]})
     quoted = [lines[index] for index in telling] if complaints else lines[-_QUOTED_LINES:]

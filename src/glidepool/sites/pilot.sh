@@ -55,34 +55,27 @@ gp_switch_to_bash() {
     gp_ask='type module >/dev/null 2>&1 && echo has-module'
     if ! "$gp_bash" -c "$gp_ask" >/dev/null 2>&1 </dev/null; then
         case $("$gp_bash" -l -c "$gp_ask" 2>/dev/null </dev/null) in
-        *has-module*) exec "$gp_bash" -l "$gp_script" --in-bash "$gp_started" "$gp_node" </dev/null ;;
+        *has-module*) set -- -l ;;
         esac
     fi
-    exec "$gp_bash" "$gp_script" --in-bash "$gp_started" "$gp_node"
+    exec "$gp_bash" "$@" "$gp_script" --in-bash "$gp_started" "$gp_node" </dev/null
 }
 
-gp_run_setup() {
+gp_before_setup() {
     gp_step "running setup"
     gp_before=$gp_newline$(export -p)$gp_newline
-    trap 'gp_fail "setup stopped with status $?"' EXIT
-    if [ -n "${BASH_VERSION-}" ]; then
-        # Unlike set -e, this spares the files that setup sources, which are seldom fit for it.
-        gp_depth=${#BASH_SOURCE[@]}
-        trap 'gp_setup_error "$?" "${#BASH_SOURCE[@]}"' ERR
-    else
-        set -e
-    fi
-    eval "$gp_setup" </dev/null
-    { set +aefuvx; } 2>/dev/null
-    [ -z "${BASH_VERSION-}" ] || trap - ERR
-    trap - EXIT
+    trap 'gp_fail "The site setup stopped with status $?"' EXIT
+}
+
+gp_after_setup() {
     IFS=" 	$gp_newline"
     gp_catch_signals
     gp_exported=$(export -p | gp_changed_names)
 }
 
+# Unlike set -e, this spares the files that setup sources, which are seldom fit for it.
 gp_setup_error() {
-    [ "$2" -gt "$gp_depth" ] || gp_fail "setup failed with status $1"
+    [ "$2" -gt 1 ] || gp_fail "The site setup failed with status $1"
 }
 
 gp_changed_names() {
@@ -104,7 +97,7 @@ gp_make_bundle() {
     case $gp_work_dir in /*) ;; *) gp_work_dir=$PWD/$gp_work_dir ;; esac
     gp_made=$(gp_tool mkdir -p "$gp_work_dir" 2>&1 &&
         gp_tool mktemp -d "$gp_work_dir/glidepool-bundle-XXXXXXXX" 2>&1) ||
-        gp_fail "Cannot make a directory in $gp_work_dir, so the site needs another work_dir: $gp_made"
+        gp_fail "Cannot work in $gp_work_dir, so the site needs another work_dir: $gp_made"
     gp_bundle=${gp_made##*"$gp_newline"}
 }
 
@@ -167,14 +160,14 @@ gp_fetch_python() {
     if [ -n "$gp_python_sha256" ]; then
         gp_sum=$(gp_tool sha256sum <"$gp_archive") || gp_fail "Cannot check python_url's SHA-256"
         [ "${gp_sum%% *}" = "$gp_python_sha256" ] ||
-            gp_fail "python_url has the SHA-256 ${gp_sum%% *}, not $gp_python_sha256"
+            gp_fail "The SHA-256 of python_url is ${gp_sum%% *}, not $gp_python_sha256"
     fi
     gp_tool mkdir "$gp_bundle/python"
     gp_wait_for gp_tool tar -xf "$gp_archive" -C "$gp_bundle/python" ||
         gp_fail "Cannot unpack python_url"
     gp_tool rm -f "$gp_archive"
     gp_search "$gp_bundle"/python/bin "$gp_bundle"/python/*/bin "$gp_bundle"/python/*/*/bin ||
-        gp_fail "python_url holds no working Python 3.9 or newer${gp_problems:-; it has no bin/python3}"
+        gp_fail "No working Python 3.9 or newer in python_url${gp_problems:-; no bin/python3}"
 }
 
 gp_download() {
@@ -200,7 +193,8 @@ gp_download() {
 
 gp_validate() {
     gp_step "running the validate command \`$2\`"
-    gp_wait_for eval "$1" || gp_fail "The validate command \`$2\` failed with status $gp_status"
+    gp_wait_for eval "$1" # Followed by ||, a set -e in the command would do nothing.
+    [ "$gp_status" = 0 ] || gp_fail "The validate command \`$2\` failed with status $gp_status"
 }
 
 gp_start_pilot() {
@@ -254,7 +248,20 @@ else
     gp_say "on node $gp_node"
     [ -z "$gp_wants_bash" ] || gp_switch_to_bash
 fi
-[ -z "$gp_setup" ] || gp_run_setup
+set --
+if [ -n "$gp_setup" ]; then
+    # Not in a function, where what it declares would be local.
+    gp_before_setup
+    if [ -n "${BASH_VERSION-}" ]; then
+        trap 'gp_setup_error "$?" "${#BASH_SOURCE[@]}"' ERR
+    else
+        set -e
+    fi
+    eval "$gp_setup" </dev/null
+    { set +aefuvx; } 2>/dev/null
+    trap - EXIT ${BASH_VERSION:+ERR}
+    gp_after_setup
+fi
 gp_find_python
 gp_validate_all
 gp_start_pilot
