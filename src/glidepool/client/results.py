@@ -111,6 +111,8 @@ class Changes(NamedTuple):
 class Pilot(NamedTuple):
     name: str
     machine: str
+    site: str | None
+    """Its `GLIDEIN_Site`."""
     state: PilotState
     """An offline pilot is out of touch; its jobs go on until its lease runs out."""
     total: dict[str, int]

@@ -63,6 +63,7 @@ def pilots_from(slots: list[dict[str, Any]]) -> list[Pilot]:
             Pilot(
                 name=slot["Name"],
                 machine=slot["Machine"],
+                site=slot.get("GLIDEIN_Site"),
                 state=_state(slot),
                 total={name: slot[f"TotalSlot{name}"] for name in resources},
                 free={name: slot[name] for name in resources},

@@ -1,0 +1,38 @@
+"""A pool's server as its clients call it, over connections that are kept for the next call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from glidepool.client.connection import Connection
+from glidepool.model.home import Home
+
+
+class Server:
+    """Threads may share it: each call has a connection to itself."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._idle: list[Connection] = []
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = Connection(self.home)
+        try:
+            yield connection
+        finally:
+            self._idle.append(connection)
+
+    def call(self, method: str, path: str, body: object = None, patience: float = 10.0) -> Any:
+        with self.connection() as connection:
+            return connection.call(method, f"/v1/{path}", body, patience=patience)
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, []
+        for connection in idle:
+            connection.close()
