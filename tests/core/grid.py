@@ -23,17 +23,23 @@ MACHINE = {"Arch": "X86_64", "OpSys": "LINUX", "HasFileTransfer": True}
 
 
 class Grid:
-    def __init__(self, directory, limits=None, **pool):
+    def __init__(self, directory, limits=None, sites=None, **pool):
         directory.mkdir()
         self.directory = directory
-        self.settings = Settings(PoolSettings(**pool), limits or {})
+        self.settings = Settings(PoolSettings(**pool), limits or {}, sites or {})
         self.now = 1_800_000_000.0
         self.store = Store(str(directory / "pool.db"), str(directory / "blobs"))
-        self.engine = Engine(self.settings)
+        self._load()
         self.pilots = {}
         self.started = []
         """The ids of the jobs sent to pilots, in order."""
         self._clusters = count(1)
+
+    def _load(self):
+        store, self.engine = self.store, Engine(self.settings)
+        stored = store.pilots.joined(), store.journal.unfinished()
+        sites = store.sites.states(), store.sites.uncollected()
+        self.engine.restore(*stored, *sites, self.now, self.now)
 
     def submit(self, *lines, queue="queue"):
         (spec,) = read_submit(
@@ -86,9 +92,7 @@ class Grid:
     def crash_and_restart(self):
         self.store.close()
         self.store = Store(str(self.directory / "pool.db"), str(self.directory / "blobs"))
-        self.engine = Engine(self.settings)
-        pilots, clusters = self.store.pilots.joined(), self.store.journal.unfinished()
-        self.engine.restore(pilots, clusters, self.now, self.now)
+        self._load()
         for pilot in self.pilots.values():
             pilot.connected = False
         self.step()

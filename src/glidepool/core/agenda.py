@@ -30,6 +30,9 @@ class Agenda(Generic[Item]):
             heapify(self._heap)
             self._weed_at = max(1024, 2 * len(self._heap))
 
+    def clear(self) -> None:
+        self._heap.clear()
+
     def due(self, now: float, most: int = 1000) -> Iterator[Item]:
         while most and self._heap and self._heap[0][0] <= now:
             most -= 1

@@ -6,6 +6,7 @@ reports may come late, twice or out of order.
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -62,10 +63,15 @@ class Result(NamedTuple):
     has_outputs: bool = False
     left_behind: tuple[str, ...] = ()
 
+    @property
+    def is_loss(self) -> bool:
+        """Whether it ended through no fault of the job's."""
+        return self.failure.cause not in _HOLD_CODES if self.failure else not self.exit
+
 
 class Attempts:
     def __init__(self, ledger: Ledger, max_losses: int) -> None:
-        self._ledger, self._max_losses = ledger, max_losses
+        self._ledger, self.max_losses = ledger, max_losses
 
     def current(
         self, pilot: Pilot, cluster: int, proc: int, attempt: int, now: float
@@ -85,11 +91,12 @@ class Attempts:
             attempt=old.attempt + 1,
             placement=placement,
             slot_name=slot,
+            site=pilot.site,
             started=now,
             first_started=old.first_started or now,
             usage=NO_USAGE,
         )
-        self._ledger.move(job, state, Matched(state.attempt, slot))
+        self._ledger.move(job, state, Matched(state.attempt, slot, pilot.site))
         self._ledger.effects.append(Start(pilot, Job(job.cluster, job.proc, now)))
 
     def executing(self, pilot: Pilot, job: Job, scratch: str) -> None:
@@ -122,16 +129,14 @@ class Attempts:
         failure = result.failure
         if old.phase != "running":
             self._ledger.move(job, state, Stopped(state.attempt))
-        elif failure and failure.cause not in _HOLD_CODES:
-            self._lose(job, state, failure.message)
+        elif result.is_loss:
+            self._lose(job, state, failure.message if failure else "Its pilot gave no result")
         elif result.exit and (not failure or failure.cause == "output"):
             state = replace(state, exit=result.exit, completions=state.completions + 1)
             self._exited(Job(job.cluster, job.proc, now, state), result, resources)
         elif failure:
             verdict = _hold_for(failure, state, old.placement.request.memory)
             self._conclude(job, state, verdict, result.has_outputs)
-        else:
-            self._lose(job, state, "The pilot did not say how the job ended")
 
     def withdraw(self, pilot: Pilot, job: Job) -> None:
         """The attempt never reached its pilot, so it costs the job nothing."""
@@ -189,9 +194,10 @@ class Attempts:
         self._ledger.move(job, state, event)
 
     def _lose(self, job: Job, state: JobState, reason: str) -> None:
-        state = replace(state, losses=state.losses + 1)
+        lost_at = Counter(state.lost_at) + Counter([state.site or ""])
+        state = replace(state, losses=state.losses + 1, lost_at=dict(lost_at))
         eviction = Evicted(state.attempt, state.usage, reason)
-        if state.losses < self._max_losses:
+        if state.losses < self.max_losses:
             self._ledger.move(job, enter(state, "idle", job.now), eviction)
             return
         self._ledger.record(job.cluster, [(job.proc, job.proc + 1)], [eviction], job.now)

@@ -19,6 +19,10 @@ from glidepool.core.slots import Pilot, SlotAd
 from glidepool.model.state import Request
 
 _SIZES = frozenset({"requestmemory", "requestdisk"})
+_WISHES = {
+    "desired_sites": "stringListIMember(TARGET.GLIDEIN_Site, DESIRED_Sites)",
+    "desired_gatekeepers": "stringListIMember(TARGET.GLIDEIN_Gatekeeper, DESIRED_Gatekeepers)",
+}
 
 
 def size_clause(resource: str) -> str:
@@ -35,6 +39,15 @@ def clauses_of(ad: Scope, key: str) -> tuple[Expr, ...]:
     if value is None or value is True:
         return ()
     return _split(value if isinstance(value, Expr) else parse(unparse(value)))
+
+
+def job_clauses(job: Job) -> tuple[Expr, ...]:
+    """Its requirements, and what its lists of sites imply."""
+    wishes = [clause for key, clause in _WISHES.items() if job.get(key) is not None]
+    implied = [" || ".join(wishes)] if wishes else []
+    if job.get("undesired_sites") is not None:
+        implied.append("!stringListIMember(TARGET.GLIDEIN_Site, UNDESIRED_Sites)")
+    return (*clauses_of(job, "requirements"), *map(parse, implied))
 
 
 @lru_cache(maxsize=1024)
@@ -122,10 +135,15 @@ class Classes:
     @property
     def job_keys(self) -> list[str]:
         """Jobs that agree on these, and on what these refer to, are interchangeable."""
-        own = ("requirements", "rank", "requiregpus")
+        own = ("requirements", "rank", "requiregpus", "undesired_sites", *_WISHES)
         return [*own, *self._asked_of_jobs, *request_keys(self.resources)]
 
     def add_pilot(self, pilot: Pilot) -> bool:
+        news = self.learn_from(pilot)
+        self._place(pilot)
+        return news
+
+    def learn_from(self, pilot: Pilot) -> bool:
         """Return whether it tells apart jobs that were alike, which must be classed again."""
         asked = Reach(pilot.ad, keys=("start", "rank", *self._asked_of_slots)).other
         custom = {name.lower() for name in pilot.state.machine.expressions} - {"start", "rank"}
@@ -137,7 +155,6 @@ class Classes:
             self._changing |= changing
             self.resources |= pilot.resource_names.keys()
             self._job_classes.clear()
-        self._place(pilot)
         return news
 
     def remove_pilot(self, pilot: Pilot) -> None:
@@ -149,7 +166,7 @@ class Classes:
             self._forget_tiers()
 
     def classify(self, job: Job) -> JobClass:
-        clauses = clauses_of(job, "requirements")
+        clauses = job_clauses(job)
         reach = Reach(job, keys=("rank", "requiregpus", *self._asked_of_jobs), exprs=clauses)
         keys = job.cluster.template.names.keys() if reach.unbounded else reach.own
         signature = (clauses, _signature(job, keys - _SIZES))
@@ -185,12 +202,15 @@ class Classes:
         except UnusableRequest:
             return None
 
+    def class_like(self, pilot: Pilot) -> SlotClass:
+        """A new class with no members."""
+        return SlotClass(pilot, *self._divide(clauses_of(pilot.ad, "start"), pilot.whole))
+
     def _place(self, pilot: Pilot) -> None:
         keys = Reach(pilot.ad, keys=("start", "rank", *self._asked_of_slots)).own
         signature = _signature(pilot.ad, keys)
         if signature not in self._slot_classes:
-            divided = self._divide(clauses_of(pilot.ad, "start"), pilot.whole)
-            self._slot_classes[signature] = SlotClass(pilot, *divided)
+            self._slot_classes[signature] = self.class_like(pilot)
             self._forget_tiers()
         slots = self.slot_class[pilot.id] = self._slot_classes[signature]
         slots.pilots[pilot.id] = pilot

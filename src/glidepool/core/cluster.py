@@ -21,6 +21,8 @@ class Tally:
         self.queued: Counter[Phase] = Counter()
         """The jobs in HTCondor's sense of the queue: unfinished, or kept by `leave_in_queue`."""
         self.placed = 0
+        self.seconds = 0.0
+        """That the jobs which succeeded took, in all."""
 
     def add(self, state: JobState, count: int) -> None:
         phase = state.phase
@@ -29,6 +31,8 @@ class Tally:
             self.queued[phase] += count
         if phase == "failed":
             self.failures[str(state.exit)] += count
+        elif phase == "succeeded":
+            self.seconds += state.usage.seconds * count
         if state.placement:
             self.placed += count
 
@@ -45,6 +49,9 @@ class Cluster:
         self.left_behind: dict[str, None] = {}
         """The first few directories that its jobs left on their nodes."""
 
+        self.withdrawals = 0
+        """Goes up whenever jobs stop waiting other than by starting."""
+
         self.max_queued = self._throttle("jobmaterializelimit")
         self.max_idle = self._throttle("jobmaterializemaxidle")
         self.throttled = bool(self.max_queued or self.max_idle)
@@ -55,6 +62,11 @@ class Cluster:
     @property
     def done(self) -> bool:
         return not self.tally.placed and not self.tally.queued.total()
+
+    @property
+    def usual_runtime(self) -> float | None:
+        succeeded = self.tally.phases["succeeded"]
+        return self.tally.seconds / succeeded if succeeded else None
 
     def set_state(self, procs: Sequence[int], state: JobState) -> None:
         """The jobs must share one state beforehand."""

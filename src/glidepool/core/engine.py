@@ -10,19 +10,20 @@ from glidepool.core import policy
 from glidepool.core.agenda import Agenda
 from glidepool.core.attempts import Attempts
 from glidepool.core.cluster import Cluster
+from glidepool.core.factory import Factory
 from glidepool.core.fleet import Fleet
 from glidepool.core.job import Job
 from glidepool.core.ledger import Effect, Ledger, Review
 from glidepool.core.limits import Limits
 from glidepool.core.matchmaker import Matchmaker
-from glidepool.core.mismatch import mismatches
 from glidepool.core.policy import HoldCode
 from glidepool.core.reach import alike
 from glidepool.core.transitions import Action, apply
 from glidepool.core.waiting import Batch
+from glidepool.core.whysites import unplaceable
 from glidepool.model.events import Held, Removed, Submitted
 from glidepool.model.settings import Settings
-from glidepool.model.state import Changes, PilotState, StoredCluster, spans
+from glidepool.model.state import Changes, Launch, PilotState, SiteState, StoredCluster, spans
 from glidepool.model.template import ClusterSpec
 from glidepool.model.transfer import text
 
@@ -51,6 +52,7 @@ class Engine:
         self.ledger = Ledger(self.matchmaker)
         self.attempts = Attempts(self.ledger, settings.pool.max_losses)
         self.fleet = Fleet(self.ledger, self.attempts, float(settings.pool.lease))
+        self.factory = Factory(self.ledger, self.fleet)
         self.clusters, self.pilots = self.ledger.clusters, self.ledger.pilots
         self._expiring = Agenda[_Expiring](lambda item: item.batch.first() is not None)
 
@@ -58,12 +60,15 @@ class Engine:
         self,
         pilots: Iterable[PilotState],
         clusters: Iterable[StoredCluster],
+        sites: Iterable[SiteState],
+        launches: Iterable[Launch],
         now: float,
         uptime: float,
     ) -> None:
         """Load what was committed. Every lease is counted afresh."""
         for pilot in pilots:
             self.fleet.add(pilot, now, uptime)
+        self.factory.restore(sites, launches, self.settings, now)
         tenants = []
         for stored in clusters:
             cluster = Cluster(stored)
@@ -74,6 +79,17 @@ class Engine:
             ]
         for placement, cluster, proc in sorted(tenants, key=lambda tenant: tenant[0].slot):
             self.matchmaker.occupy(self.pilots[placement.pilot], cluster, proc, placement)
+
+    def configure(self, settings: Settings, now: float) -> None:
+        before, self.settings = self.settings.pool, settings
+        self.matchmaker.limits.configure(settings.concurrency_limits)
+        self.attempts.max_losses = settings.pool.max_losses
+        self.fleet.lease = float(settings.pool.lease)
+        self.factory.configure(settings, now)
+        if settings.pool.expire_unmatched != before.expire_unmatched:
+            self._expiring.clear()
+            self.matchmaker.forget_jobs()
+            self.ledger.enqueue_all(now)
 
     def submit(self, cluster: Cluster, spec: ClusterSpec, now: float) -> None:
         self.ledger.changes.clusters.append(StoredCluster(spec, cluster.owner, cluster.submitted))
@@ -106,10 +122,12 @@ class Engine:
     def decide(self, now: float) -> Decisions:
         """Apply the policies that are due, start what can start, and end the batch."""
         self.fleet.end_rests(now)
+        self.factory.act_on_trials(now)
         self._review_policies(now)
         self.ledger.admit(now)
         for match in self.matchmaker.matches(now):
             self.attempts.begin(match)
+        self.factory.review(now)
         self._expire_unmatched(now)
         return Decisions(*self.ledger.close(now))
 
@@ -117,7 +135,11 @@ class Engine:
     def next_decision(self) -> float | None:
         """When `decide` has work even if no input comes."""
         agendas = (self.ledger.reviews, self.fleet.rests, self._expiring)
-        moments = (self.matchmaker.next_pass, *(agenda.next for agenda in agendas))
+        moments = (
+            self.matchmaker.next_pass,
+            self.factory.next_plan,
+            *(agenda.next for agenda in agendas),
+        )
         return min((moment for moment in moments if moment is not None), default=None)
 
     def _review_policies(self, now: float) -> None:
@@ -144,12 +166,11 @@ class Engine:
         self.matchmaker.new_batches.clear()
         for batch, after, since in self._expiring.due(now):
             job = Job(batch.cluster, batch.first() or 0, now)
-            unmatched = not any(self.matchmaker.hosts(job, self.matchmaker.batch_for(job, ())))
-            since = (now if since is None else since) if unmatched else None
+            sites = self.factory.sites.values()
+            causes = unplaceable(self.matchmaker, self.pilots.values(), sites, job, job.id)
+            since = (now if since is None else since) if causes else None
             if since is not None and now >= since + after:
-                why = " ".join(
-                    reason.message for reason in mismatches(self.matchmaker, self.pilots, job)
-                )
+                why = " ".join(cause.message for cause in causes)
                 removal = Removed(f"No slot could run it for {after:g} s. {why}")
                 self.act(batch.cluster, [batch.procs()], removal, now)
             else:

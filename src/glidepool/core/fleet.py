@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -24,15 +25,30 @@ def lease_with_margin(lease: float) -> float:
     return lease + min(max(lease / 10, 2.0), 60.0)
 
 
+class Overseer(Protocol):
+    """Whoever sends pilots to sites, and judges their nodes."""
+
+    def site_of(self, pilot: int) -> str | None: ...
+
+    def adorn(self, site: str, machine: Machine) -> Machine: ...
+
+    def joined(self, pilot: Pilot, now: float) -> None: ...
+
+    def judge(self, pilot: Pilot, job: Job, result: Result) -> Result: ...
+
+    def left(self, pilot: Pilot, now: float) -> None: ...
+
+
 class Fleet:
     """Leases run on `uptime`, a steady clock: setting the date must not end one."""
 
     def __init__(self, ledger: Ledger, attempts: Attempts, lease: float) -> None:
-        self._ledger, self._attempts, self._lease = ledger, attempts, lease
+        self._ledger, self._attempts, self.lease = ledger, attempts, lease
+        self.overseer: Overseer
         self._matchmaker = ledger.matchmaker
         self.pilots = ledger.pilots
         self.expiry: dict[int, float] = {}
-        self.rests = Agenda[Pilot](lambda pilot: pilot.id in self.pilots)
+        self.rests = Agenda[tuple[Pilot, str]](lambda rest: rest[0].id in self.pilots)
 
     def add(self, state: PilotState, now: float, uptime: float) -> Pilot:
         """Take in a pilot that is new, or was loaded from the store."""
@@ -46,13 +62,24 @@ class Fleet:
             self._ledger.enqueue_all(now)
 
     def hello(
-        self, id: int, machine: Machine, held: Collection[AttemptId], now: float, uptime: float
+        self,
+        id: int,
+        machine: Machine,
+        held: Collection[AttemptId],
+        now: float,
+        uptime: float,
+        seconds_left: float | None = None,
     ) -> tuple[Pilot, list[AttemptId]]:
         """A pilot has connected. Return it, and those of its attempts that are void."""
         pilot = self.pilots.get(id)
         if not pilot:
-            state = self._ledger.changes.pilots[id] = PilotState(id, machine, now, self._lease)
+            site = self.overseer.site_of(id)
+            machine = self.overseer.adorn(site, machine) if site else machine
+            ends = None if seconds_left is None else now + seconds_left
+            state = PilotState(id, machine, now, self.lease, site=site, ends=ends)
+            self._ledger.changes.pilots[id] = state
             pilot = self.add(state, now, uptime)
+            self.overseer.joined(pilot, now)
         self.heard(pilot, uptime)
         void = [attempt for attempt in held if not self._attempts.current(pilot, *attempt, now)]
         still_held = set(held)
@@ -80,16 +107,17 @@ class Fleet:
 
     def ended(self, pilot: Pilot, job: Job, result: Result) -> None:
         if result.failure and result.failure.cause == "node":
-            pilot.fault = result.failure.message
-            self.rests.add(job.now + _REST_AFTER_FAULT, pilot)
-        self._attempts.end(pilot, job, result)
+            why = f"is resting after a fault on its node ({result.failure.message})"
+            self.rest(pilot, why, job.now + _REST_AFTER_FAULT)
+        self._attempts.end(pilot, job, self.overseer.judge(pilot, job, result))
         self.dismiss_if_drained(pilot)
 
     def gone(self, pilot: Pilot, cause: str, now: float) -> None:
         """None of the pilot's jobs can be running any more."""
-        failure = Failure("evicted", f"Its pilot, {pilot.name}, {cause}")
+        result = Result(failure=Failure("evicted", f"Its pilot, {pilot.name}, {cause}"))
         for job in self._jobs_on(pilot, now):
-            self._attempts.end(pilot, job, Result(failure=failure))
+            self._attempts.end(pilot, job, self.overseer.judge(pilot, job, result))
+        self.overseer.left(pilot, now)
         self._matchmaker.remove_pilot(pilot)
         del self.pilots[pilot.id], self.expiry[pilot.id]
         self._ledger.changes.pilots[pilot.id] = None
@@ -120,10 +148,17 @@ class Fleet:
         if pilot.state.draining and not pilot.tenants:
             self._ledger.effects.append(Dismiss(pilot, "drained"))
 
+    def rest(self, pilot: Pilot, why: str | None, until: float = 0.0) -> None:
+        """Give it no jobs until then; with no reason, give it jobs again."""
+        pilot.rest = why
+        self._matchmaker.refresh(pilot)
+        if why:
+            self.rests.add(until, (pilot, why))
+
     def end_rests(self, now: float) -> None:
-        for pilot in self.rests.due(now):
-            pilot.fault = None
-            self._matchmaker.refresh(pilot)
+        for pilot, why in self.rests.due(now):
+            if pilot.rest is why:
+                self.rest(pilot, None)
 
     def expired(self, uptime: float) -> list[Pilot]:
         """The pilots that have by now killed their jobs, if they are alive at all."""

@@ -111,6 +111,7 @@ _ATTRIBUTES: dict[str, Callable[[Job, JobState], Value | None]] = {
     "NumHolds": lambda j, s: s.holds or None,
     "RemoteHost": lambda j, s: s.slot_name if _is_placed(s) else None,
     "LastRemoteHost": lambda j, s: None if _is_placed(s) else s.slot_name,
+    "MATCH_GLIDEIN_Site": lambda j, s: s.site,
     "AssignedGPUs": lambda j, s: ",".join(s.placement.gpus) or None if s.placement else None,
     "RemoteWallClockTime": _wall_clock,
     "RemoteUserCpu": lambda j, s: s.usage.user_cpu,

@@ -91,6 +91,7 @@ class Ledger:
                 self.changes.delivered.append((cluster.id, procs[0]))
         if old.phase == "idle" and state.phase != "running":
             self._abandoned += len(procs)
+            cluster.withdrawals += 1
         self._index(cluster, procs, state, now)
 
     def record(

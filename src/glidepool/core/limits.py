@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -13,8 +14,11 @@ _ROUNDING = 1e-9
 
 class Limits:
     def __init__(self, limits: Mapping[str, float]) -> None:
-        self._limits = {name.lower(): limit for name, limit in limits.items()}
         self._used: defaultdict[str, float] = defaultdict(float)
+        self.configure(limits)
+
+    def configure(self, limits: Mapping[str, float]) -> None:
+        self._limits = {name.lower(): limit for name, limit in limits.items()}
 
     def limit(self, name: str) -> float | None:
         """`db.main` falls back on `db`, and any name on `default`."""
@@ -27,6 +31,17 @@ class Limits:
             if limit is not None and used + weight > limit + _ROUNDING:
                 return LimitReached(name, limit, round(used, 6), weight)
         return None
+
+    def room(self, request: Request, promised: Mapping[str, float]) -> float:
+        """How many more such jobs could run, beside those that run and what is promised."""
+        return min(
+            (
+                max(limit - self._used[name] - promised.get(name, 0) + _ROUNDING, 0) // weight
+                for name, weight in request.limits
+                if weight and (limit := self.limit(name)) is not None
+            ),
+            default=math.inf,
+        )
 
     def take(self, request: Request, sign: int = 1) -> None:
         for name, weight in request.limits:

@@ -10,7 +10,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from heapq import heapify, heappop, heappush
+from heapq import heapify, heappop, heappush, nsmallest
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -73,6 +74,12 @@ class Matchmaker:
             return 0.0
         return min((t for t in (self._wake_at, self._deferred.next) if t is not None), default=None)
 
+    @property
+    def has_waiting_jobs(self) -> bool:
+        return any(
+            lane.first() or any(map(Batch.size, lane.parked)) for lane in self.lanes.values()
+        )
+
     # Jobs
 
     def enqueue(self, cluster: Cluster, procs: Sequence[int], state: JobState, now: float) -> None:
@@ -86,7 +93,7 @@ class Matchmaker:
         self.lanes.clear()
         self._live_lanes.clear()
         self._arrivals.clear()
-        self._deferred = Agenda(lambda _: True)
+        self._deferred.clear()
 
     def sweep(self) -> None:
         """Free what jobs that were held or removed in bulk left in lanes that do not move."""
@@ -98,9 +105,8 @@ class Matchmaker:
         jobs, fixed = self.classes.classify(job), self.classes.fixed_request(job)
         request = fixed or Request()
         priority = lookup(job, "jobprio", None, job.now)
-        key = (jobs, request.cpus, request.other, request.limits, request.disk.bit_length())
-        if not fixed:
-            key = (*key[:-1], -job.cluster.id)
+        size = (request.cpus, request.other, request.seconds, request.disk.bit_length())
+        key = (jobs, request.limits, size if fixed else job.cluster.id)
         lane = self.lanes.get(key)
         batch = Batch(
             job.cluster,
@@ -134,6 +140,12 @@ class Matchmaker:
             lane.add(batch)
             self._live_lanes[lane] = None
             self.new_batches.append((job, batch))
+
+    def waiting(self, most: int) -> list[Batch]:
+        """The first batches, in the order in which they would start if there were room."""
+        batches = (b for lane in self.lanes.values() for b in (*lane.batches(), *lane.parked))
+        ordered = ((order, batch) for batch in batches if (order := batch.order()))
+        return [batch for _, batch in nsmallest(most, ordered, key=itemgetter(0))]
 
     def _retire_if_empty(self, lane: Lane) -> None:
         if not lane:
@@ -233,6 +245,7 @@ class Matchmaker:
             for pilot in slots.open.values()
             if (fit := self.fit(job, batch, slots, pilot.free))
             and not self.kept_from(pilot, fit[0])
+            and (fit[0].seconds or not pilot.is_too_late_for(job))
             and not (batch.elastic and self.limits.obstacle(fit[0]))
         )
         if batch.lane.jobs.ranks_each_match:
@@ -257,6 +270,8 @@ class Matchmaker:
             except UnusableRequest:
                 return None
         if not slot.holds(request) or not batch.lane.jobs.residual_holds(job, slots, slot):
+            return None
+        if request.seconds and request.seconds > slot.time_left(job.now):
             return None
         gpus = slot.gpus_for(job, request) if request.other else ()
         return None if gpus is None else (request, gpus)
@@ -299,6 +314,7 @@ class Matchmaker:
             for slots in tier.classes
             for pilot in slots.open.values()
             if pilot.id not in self.reservations
+            and not pilot.is_too_late_for(job)
             and (fit := self.fit(job, batch, slots, _without_elders(pilot, batch.blocked_at)))
         ]
         if candidates:
@@ -317,12 +333,12 @@ def _covers(peer: Pilot, pilot: Pilot) -> bool:
     """Whether a job that is too large for `peer` is too large for `pilot` too."""
     have = peer.whole.amounts
     enough = all(amount <= have.get(name, 0) for name, amount in pilot.whole.amounts.items())
-    return enough and not pilot.whole.gpus
+    return enough and not pilot.whole.gpus and pilot.whole.ends <= peer.whole.ends
 
 
 def _without_elders(pilot: Pilot, turn: int) -> SlotAd:
     """What would be free if only the jobs placed before that turn were running."""
-    slot = SlotAd(pilot.ad, dict(pilot.whole.amounts), dict(pilot.whole.gpus))
+    slot = pilot.whole.copy()
     for tenant in pilot.tenants.values():
         if tenant.turn < turn:
             slot.take(tenant.placement)

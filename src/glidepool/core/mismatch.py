@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,9 +22,8 @@ from glidepool.classad import (
     quote,
     unparse,
 )
-from glidepool.core.classes import clauses_of, size_clause
+from glidepool.core.classes import clauses_of, job_clauses, size_clause
 from glidepool.core.job import Job
-from glidepool.core.matchmaker import Matchmaker
 from glidepool.core.reach import Reach
 from glidepool.core.requests import UnusableRequest, request_of
 from glidepool.core.slots import Pilot
@@ -33,58 +32,72 @@ from glidepool.model.reasons import Change, Reason, TooLarge, UnmetClause
 from glidepool.model.state import Request
 
 _VALUES_SHOWN, _PILOTS_CONSULTED = 4, 100
+_is_the_nodes_to_tell = re.compile(
+    "arch$|microarch|opsys|kernel|utsname|machine$|name$|has_|cpu(?!s$)|detected|uiddomain"
+    "|gpus_|cuda|availablegpus|glidein_node|glidein_todie"
+).match
 _REACHING = {">": ">=", ">=": ">=", "<": "<=", "<=": "<=", "==": "==", "=?=": "=?=", "is": "is"}
 
 
 class _Obstacle(NamedTuple):
     side: str
-    """`size` for a resource, `gpu` or `job` for a clause of the job's, `slot` for one of Start."""
+    """`size` or `time` for a resource, `gpu` or `job` for a clause of the job's, `slot` for one of Start."""
     what: str | Expr
 
     def __str__(self) -> str:
+        if self.side == "time":
+            return "max_runtime within its walltime"
         if self.side == "size":
             return size_clause(str(self.what))
         return f"its own Start ({self.what})" if self.side == "slot" else str(self.what)
 
 
 def mismatches(
-    matchmaker: Matchmaker, by_id: Mapping[int, Pilot], job: Job, jobs: str | None = None
+    job: Job, jobs: str, pilots: Sequence[Pilot], resources: Collection[str]
 ) -> list[Reason]:
     """`jobs` is the id to use in the commands that are suggested."""
-    pilots = list(by_id.values())
     if not pilots:
         return [reasons.NoPilots()]
     try:
-        requests = [request_of(job, matchmaker.classes.resources, pilot.whole) for pilot in pilots]
+        requests = [request_of(job, resources, pilot.whole) for pilot in pilots]
     except UnusableRequest as error:
         return [reasons.BadRequest(job.name(error.key), unparse(job.get(error.key) or UNDEFINED))]
-    obstacles = [_obstacles(job, *pair) for pair in zip(requests, pilots, strict=True)]
+    obstacles = [obstacles_to(job, *pair) for pair in zip(requests, pilots, strict=True)]
     counts = Counter(obstacle for found in obstacles for obstacle in found)
     everywhere = [obstacle for obstacle, count in counts.items() if count == len(pilots)]
     if everywhere:
-        return _Advisor(job, jobs or job.id, pilots, requests[0]).explain(everywhere)
+        return _Advisor(job, jobs, pilots, requests[0]).explain(everywhere)
     closest, lacks = min(zip(pilots, obstacles, strict=True), key=lambda pair: len(pair[1]))
     satisfied = {str(obstacle): len(pilots) - count for obstacle, count in counts.items()}
-    advisor = _Advisor(job, jobs or job.id, [closest], requests[pilots.index(closest)])
+    advisor = _Advisor(job, jobs, [closest], requests[pilots.index(closest)])
     fixes = (r for r in advisor.explain(lacks) if isinstance(r, TooLarge | UnmetClause))
     changes = list(dict.fromkeys(fix.change for fix in fixes))
     return [reasons.Conflict(len(pilots), satisfied, closest.name, [*map(str, lacks)], changes)]
 
 
-def _obstacles(job: Job, request: Request, pilot: Pilot) -> list[_Obstacle]:
+def obstacles_to(job: Job, request: Request, pilot: Pilot) -> list[_Obstacle]:
+    """Of a pilot that is only a guess, not those that its node may turn out to remove."""
     slot, now = pilot.whole, job.now
     short = slot.shortfall(request)
     found = [_Obstacle("size", resource) for resource in short]
     unsuitable = job.get("requiregpus") is not None and slot.gpus_for(job, request) is None
-    if unsuitable:
+    if request.seconds > slot.time_left(now):
+        found.append(_Obstacle("time", "max_runtime"))
+    if unsuitable and not pilot.is_guess:
         found.append(_Obstacle("gpu", "require_gpus"))
     explained = {*short, *(["availablegpus"] if unsuitable or "gpus" in short else [])}
-    for clause in clauses_of(job, "requirements"):
+    for clause in job_clauses(job):
         repeats = any(key in explained for scope, key in clause.references if scope == "target")
+        if pilot.is_guess and any(map(_is_the_nodes_to_tell, Reach(job, exprs=[clause]).other)):
+            continue
         if not repeats and not is_true(clause.evaluate(job, slot, now)):
             found.append(_Obstacle("job", clause))
-    start = clauses_of(pilot.ad, "start")
-    return found + [_Obstacle("slot", c) for c in start if not is_true(c.evaluate(slot, job, now))]
+    for clause in clauses_of(pilot.ad, "start"):
+        if pilot.is_guess and any(map(_is_the_nodes_to_tell, Reach(slot, exprs=[clause]).own)):
+            continue
+        if not is_true(clause.evaluate(slot, job, now)):
+            found.append(_Obstacle("slot", clause))
+    return found
 
 
 class _Advisor:
@@ -96,6 +109,10 @@ class _Advisor:
         for side, what in obstacles:
             if side == "size":
                 found.append(self._too_large(str(what)))
+            elif side == "time":
+                longest = int(max(pilot.whole.time_left(self._job.now) for pilot in self._pilots))
+                change = Change(self._jobs, "max_runtime", f"{longest // 60}m")
+                found.append(reasons.TooLong(self._request.seconds, longest, change))
             elif side == "slot" and isinstance(what, Expr):
                 found.append(self._refused(what))
             elif side == "gpu" and _Obstacle("size", "gpus") not in obstacles:
@@ -103,6 +120,8 @@ class _Advisor:
                 found += self._unmet_clauses("requiregpus", "require_gpus", gpus, None)
         unmet = [what for side, what in obstacles if side == "job" and isinstance(what, Expr)]
         slots = [pilot.whole for pilot in self._pilots]
+        for wish in (c for c in unmet if c not in clauses_of(self._job, "requirements")):
+            found.append(self._unknown_sites(wish, slots))
         return found + self._unmet_clauses("requirements", "requirements", slots, unmet)
 
     def _too_large(self, resource: str) -> Reason:
@@ -110,6 +129,14 @@ class _Advisor:
         largest = max(pilot.whole.amounts.get(resource, 0) for pilot in self._pilots)
         change = Change(self._jobs, f"request_{resource}", reasons.amount(resource, largest))
         return reasons.TooLarge(resource, size_clause(resource), wanted, largest, change)
+
+    def _unknown_sites(self, clause: Expr, slots: Sequence[Scope]) -> Reason:
+        job, reach = self._job, Reach(self._job, exprs=[clause])
+        lists = {
+            job.name(k): unparse(v) for k in sorted(reach.own) if (v := job.get(k)) is not None
+        }
+        names = (slot.get(key) for key in reach.other for slot in slots)
+        return reasons.NoSuchSite(lists, sorted({n for n in names if isinstance(n, str)}))
 
     def _refused(self, clause: Expr) -> Reason:
         job, slot = self._job, self._pilots[0].whole

@@ -22,7 +22,7 @@ class UnusableRequest(Exception):
 def request_keys(resources: Collection[str]) -> list[str]:
     """The attributes that `request_of` reads."""
     defaults = ["requestmemoryisdefault", "requestdiskisdefault"]
-    return [*(f"request{name}" for name in resources), *defaults, "concurrencylimits"]
+    return [*(f"request{name}" for name in resources), *defaults, "concurrencylimits", "maxruntime"]
 
 
 def request_of(job: Job, resources: Collection[str], slot: Scope | None = None) -> Request:
@@ -34,6 +34,7 @@ def request_of(job: Job, resources: Collection[str], slot: Scope | None = None) 
         disk=amounts.pop("disk"),
         other=tuple(sorted(item for item in amounts.items() if item[1])),
         limits=_limits(job),
+        seconds=_seconds(job),
     )
 
 
@@ -47,6 +48,11 @@ def _amount(job: Job, resource: str, slot: Scope | None) -> int:
     if not isinstance(value, int | float) or not 0 <= value < _MOST:
         raise UnusableRequest(key)
     return math.ceil(value)
+
+
+def _seconds(job: Job) -> int:
+    value = lookup(job, "maxruntime", None, job.now)
+    return math.ceil(value) if isinstance(value, int | float) and 0 < value < _MOST else 0
 
 
 def _limits(job: Job) -> tuple[tuple[str, float], ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from heapq import heappop, heappush
 from typing import NamedTuple
@@ -15,9 +16,11 @@ from glidepool.model.version import CONDOR_VERSION
 
 JobId = tuple[int, int]
 
+_RUNTIME_MARGIN, _LAST_PART = 1.25, 0.05
 _DEFAULTS: dict[str, Value] = {
     "MyType": "Machine",
     "CondorVersion": CONDOR_VERSION,
+    "GLIDEIN_Site": "local",
     "HasJobDeferral": True,
     "Start": True,
     "Rank": 0.0,
@@ -35,10 +38,20 @@ class Tenant(NamedTuple):
 class SlotAd:
     """A pilot's ad, with some amount of its resources on offer."""
 
-    __slots__ = ("amounts", "fixed", "gpus")
+    __slots__ = ("amounts", "ends", "fixed", "gpus", "lifetime")
 
     def __init__(self, fixed: Ad, amounts: dict[str, int], gpus: dict[str, Ad]) -> None:
         self.fixed, self.amounts, self.gpus = fixed, amounts, gpus
+        self.ends = self.lifetime = math.inf
+
+    def copy(self) -> SlotAd:
+        slot = SlotAd(self.fixed, dict(self.amounts), dict(self.gpus))
+        slot.ends, slot.lifetime = self.ends, self.lifetime
+        return slot
+
+    def time_left(self, now: float) -> float:
+        """A pilot that has yet to start has its whole lifetime."""
+        return min(self.ends - now, self.lifetime)
 
     def get(self, key: str) -> Value | Expr | None:
         if key in self.amounts:
@@ -90,15 +103,21 @@ class Pilot:
         gpus = {str(gpu["Id"]): Ad(gpu) for gpu in machine.gpus}
         self.ad = self._fixed_ad(amounts)
         self.whole = SlotAd(self.ad, amounts, gpus)
-        self.free = SlotAd(self.ad, dict(amounts), dict(gpus))
+        if state.ends is not None:
+            self.whole.ends, self.whole.lifetime = state.ends, state.ends - state.joined
+        self.free = self.whole.copy()
+        self.site = state.site or str(self.ad["GLIDEIN_Site"])
+        self.node = str(machine.attributes.get("GLIDEIN_Node") or self.host)
+        self.is_guess = False
+        """It stands for a site's pilots, and lacks what only a node can tell."""
         self.tenants: dict[JobId, Tenant] = {}
         self._spare_slots: list[int] = []
         self._provisioned: dict[JobId, dict[str, int]] = {}
 
         self.connected = False
         self.leaving = False
-        self.fault: str | None = None
-        """What went wrong on its node a moment ago. It takes no jobs until this is cleared."""
+        self.rest: str | None = None
+        """Why it takes no jobs for the moment."""
 
     def _fixed_ad(self, amounts: Mapping[str, int]) -> Ad:
         machine = self.state.machine
@@ -108,6 +127,8 @@ class Pilot:
         for key, amount in amounts.items():
             ad[f"Total{self.resource_names[key]}"] = amount
             ad[f"TotalSlot{self.resource_names[key]}"] = amount
+        if self.state.ends is not None:
+            ad["GLIDEIN_ToDie"] = int(self.state.ends)
         for name, value in machine.gpus[0].items() if machine.gpus else ():
             if name != "Id" and all(gpu.get(name) == value for gpu in machine.gpus):
                 ad[f"GPUs_{name}"] = ad[f"CUDA{name}"] = value
@@ -122,7 +143,16 @@ class Pilot:
             return "is out of touch"
         if self.leaving or self.state.draining:
             return "is leaving" if self.leaving else "is draining"
-        return self.fault and f"is resting after a fault on its node ({self.fault})"
+        return self.rest
+
+    def is_too_late_for(self, job: Job) -> bool:
+        """A guess from the job's siblings. It never keeps a job off a pilot in its first half."""
+        slot = self.whole
+        if slot.ends == math.inf:
+            return False
+        usual = job.cluster.usual_runtime
+        guess = slot.lifetime * _LAST_PART if usual is None else usual * _RUNTIME_MARGIN
+        return slot.ends - job.now < min(guess, slot.lifetime / 2)
 
     def next_slot(self) -> int:
         return self._spare_slots[0] if self._spare_slots else len(self.tenants) + 1

@@ -24,7 +24,7 @@ class Batch:
     """
 
     __slots__ = (
-        *("_next", "_procs", "blocked_at", "cluster", "elastic"),
+        *("_next", "_procs", "_withdrawals", "blocked_at", "cluster", "elastic"),
         *("lane", "priority", "request", "state"),
     )
 
@@ -44,6 +44,7 @@ class Batch:
         self.blocked_at: int | None = None
         """The matchmaker's turn when the first job was first found not to fit."""
         self._procs, self._next = procs, 0
+        self._withdrawals = 0
 
     def first(self) -> int | None:
         procs, states = self._procs, self.cluster.states
@@ -57,6 +58,12 @@ class Batch:
     def order(self) -> Order | None:
         proc = self.first()
         return None if proc is None else (-self.priority, self.cluster.id, proc)
+
+    def size(self) -> int:
+        if self._withdrawals != self.cluster.withdrawals:
+            self._procs, self._next, self._withdrawals = self.procs(), 0, self.cluster.withdrawals
+        self.first()
+        return len(self._procs) - self._next
 
     def procs(self) -> list[int]:
         return self.cluster.still(self.state, self._procs[self._next :])

@@ -9,10 +9,10 @@ from glidepool.core import policy
 from glidepool.core.engine import Engine
 from glidepool.core.job import Job
 from glidepool.core.matchmaker import deferred_until
-from glidepool.core.mismatch import mismatches
 from glidepool.core.policy import HoldCode
 from glidepool.core.slots import Pilot
 from glidepool.core.waiting import Batch
+from glidepool.core.whysites import at_site, unplaceable
 from glidepool.model import reasons
 from glidepool.model.reasons import Change, Reason
 
@@ -40,11 +40,9 @@ def explain(engine: Engine, job: Job, uptime: float, jobs: str | None = None) ->
 
 
 def hopeless(engine: Engine, job: Job, jobs: str) -> list[Reason]:
-    """Why no pilot could run the job even if it were empty; nothing if one could."""
-    matchmaker = engine.matchmaker
-    if any(matchmaker.hosts(job, matchmaker.batch_for(job, ()))):
-        return []
-    return mismatches(matchmaker, engine.pilots, job, jobs)
+    return unplaceable(
+        engine.matchmaker, engine.pilots.values(), engine.factory.sites.values(), job, jobs
+    )
 
 
 def _idle(engine: Engine, job: Job, uptime: float, jobs: str) -> list[Reason]:
@@ -58,15 +56,28 @@ def _idle(engine: Engine, job: Job, uptime: float, jobs: str) -> list[Reason]:
     batch = engine.matchmaker.batch_for(job, ())
     if limit := engine.matchmaker.limits.obstacle(batch.request):
         return [limit, *found]
-    return found or _waiting_its_turn(engine, job, batch)
+    if found:
+        return found
+    sites = engine.factory.sites.values()
+    at_sites = (r for site in sites for r in at_site(engine.matchmaker, site, job, batch))
+    return [*_waiting_its_turn(engine, job, batch), *at_sites]
 
 
 def _waiting_its_turn(engine: Engine, job: Job, batch: Batch) -> list[Reason]:
     matchmaker = engine.matchmaker
     hosts = list(matchmaker.hosts(job, batch))
-    available = [pilot for pilot in hosts if not pilot.unavailable]
+    late = "is too near the end of its walltime"
+    causes = {
+        p: p.unavailable or (not batch.request.seconds and p.is_too_late_for(job) and late)
+        for p in hosts
+    }
+    available = [pilot for pilot, cause in causes.items() if not cause]
     if not available:
-        return [reasons.PilotsUnavailable({p.name: p.unavailable or "" for p in hosts[:5]})]
+        return (
+            [reasons.PilotsUnavailable({p.name: str(causes[p]) for p in hosts[:5]})]
+            if hosts
+            else []
+        )
     found: list[Reason] = []
     short: Counter[str] = Counter()
     for pilot in available:

@@ -3,64 +3,180 @@
 from __future__ import annotations
 
 import difflib
+import math
+import os
 import re
 import tomllib
-from typing import Any
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
+from glidepool.classad import ParseError, parse, unparse
 from glidepool.model.durations import parse_duration
-from glidepool.model.settings import Address, PoolSettings, Seconds, Settings
+from glidepool.model.settings import (
+    Address,
+    LocalPath,
+    Mebibytes,
+    PoolSettings,
+    Seconds,
+    Settings,
+    SiteSettings,
+)
+
+Table = TypeVar("Table", bound=msgspec.Struct)
+SettingsType = Callable[[str], type[SiteSettings] | None]
+
+_MEBIBYTES = {"k": 1 / 1024, "": 1, "m": 1, "g": 1024, "t": 1024**2}
+_IN_PLAIN_WORDS = {
+    "`int`": "a whole number",
+    "`float`": "a number",
+    "`str`": "text in quotes",
+    "`bool`": "true or false",
+    "`array`": "a list in [ ]",
+    "`object`": "a table",
+    " | null": "",
+}
+_SET_BY_THE_PILOT = {"cpus", "memory", "disk", "gpus", "start", "requirements", "name"}
 
 
 class SettingsError(Exception):
     pass
 
 
-def read_settings(path: str) -> Settings:
+def read_settings(
+    path: str,
+    settings_type: SettingsType = lambda _: None,
+    kinds: Callable[[], Collection[str]] = tuple,
+) -> Settings:
+    """`settings_type` gives the settings of a kind of site, and `kinds` lists those there are."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             tables = tomllib.loads(file.read())
-        _check_names(tables, Settings, "")
-        _check_names(tables.get("pool"), PoolSettings, "pool.")
-        if (
-            isinstance(tables.get("pool"), dict)
-            and tables["pool"].get("expire_unmatched") == "never"
-        ):
-            del tables["pool"]["expire_unmatched"]
-        return msgspec.convert(tables, Settings, dec_hook=_convert)
+        reader = _Reader(os.path.dirname(path), settings_type, kinds)
+        return reader.settings(tables)
     except FileNotFoundError:
         return Settings()
     except UnicodeError:
         raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from None
-    except msgspec.ValidationError as error:
-        cause, _, place = str(error).partition(" - at `$.")
-        raise SettingsError(f"{path}: {place.rstrip('`')}: {cause}.") from None
     except ValueError as error:
-        raise SettingsError(f"{path}: {error}.") from None
+        raise SettingsError(
+            f"{path}: {str(error).rstrip('.')}{'.' * (str(error)[-1] != '?')}"
+        ) from None
 
 
-def _check_names(table: object, model: type[msgspec.Struct], prefix: str) -> None:
-    known = model.__struct_fields__
-    for name in table if isinstance(table, dict) else ():
-        if name in known:
-            continue
-        if name in PoolSettings.__struct_fields__:
+def site_mistake(table: dict[str, object], settings_type: SettingsType) -> str | None:
+    """What `read_settings` would refuse in this table of a site's."""
+    try:
+        _Reader("", settings_type, tuple).settings({"sites": {"NAME": table}})
+    except ValueError as error:
+        return str(error).removeprefix("sites.NAME").lstrip(".: ")
+    return None
+
+
+class _Reader:
+    def __init__(
+        self, directory: str, settings_type: SettingsType, kinds: Callable[[], Collection[str]]
+    ) -> None:
+        self._settings_type, self._kinds = settings_type, kinds
+        self._hook = partial(_convert, directory)
+
+    def settings(self, tables: dict[str, Any]) -> Settings:
+        for name in tables.keys() & PoolSettings.__struct_fields__:
             raise ValueError(f"{name} belongs under [pool]")
-        near = difflib.get_close_matches(name.lower(), known, n=1)
-        advice = f"Did you mean {near[0]}" if near else f"The choices are {', '.join(known)}"
-        raise ValueError(f"{prefix}{name} is not a setting. {advice}")
+        pool, sites = tables.pop("pool", {}), tables.pop("sites", {})
+        if isinstance(pool, dict) and pool.get("expire_unmatched") == "never":
+            del pool["expire_unmatched"]
+        if not isinstance(sites, dict):
+            raise ValueError("each site is a table of its own, headed [sites.NAME]")
+        return replace(
+            self._table(tables, Settings, ""),
+            pool=self._table(pool, PoolSettings, "pool."),
+            sites={name: self._site(name, table) for name, table in sites.items()},
+        )
+
+    def _site(self, name: str, table: object) -> SiteSettings:
+        place = f"sites.{name}"
+        if not isinstance(table, dict):
+            raise ValueError(f"{place} is not a site: each is a table, headed [sites.NAME]")
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+            raise ValueError(f"sites.{name!r}: a site's name has only letters, digits, _, . and -")
+        kind = table.get("kind")
+        if kind is None and (
+            inner := [k for k, v in table.items() if isinstance(v, dict) and "kind" in v]
+        ):
+            raise ValueError(
+                f'{place}.{inner[0]}: put a name with dots in quotes, as in [sites."a.b"]'
+            )
+        try:
+            shape = self._settings_type(kind) if isinstance(kind, str) else None
+        except ValueError as error:
+            raise ValueError(f"{place}.kind: {error}") from None
+        if not shape:
+            fault = "is missing" if kind is None else f"cannot be {kind!r}"
+            raise ValueError(f"{place}.kind {fault}. {_nearest(str(kind or ''), self._kinds())}")
+        site = self._table(table, shape, f"{place}.", f" of a {kind} site")
+        for attribute in site.attrs:
+            if not re.fullmatch(r"[A-Za-z_]\w*", attribute, re.ASCII):
+                raise ValueError(f"{place}.attrs: {attribute!r} is not an attribute name")
+            if attribute.lower() in _SET_BY_THE_PILOT:
+                raise ValueError(
+                    f"{place}.attrs.{attribute} would have no effect: it is set elsewhere"
+                )
+        try:
+            return replace(site, start=unparse(parse(site.start))) if site.start else site
+        except ParseError as error:
+            raise ValueError(f"{place}.start is not a ClassAd expression: {error}") from None
+
+    def _table(self, table: object, shape: type[Table], prefix: str, of: str = "") -> Table:
+        known = shape.__struct_fields__
+        for name in table if isinstance(table, dict) else ():
+            if name not in known:
+                raise ValueError(f"{prefix}{name} is not a setting{of}. {_nearest(name, known)}")
+        try:
+            return msgspec.convert(table, shape, dec_hook=self._hook)
+        except msgspec.ValidationError as error:
+            cause, _, place = str(error).partition(" - at `$.")
+            if "matching regex" in cause:
+                cause = "Expected one line of text" + ", an absolute path" * ("\\\\A/" in cause)
+            for term, words in _IN_PLAIN_WORDS.items():
+                cause = cause.replace(" | null", "").replace(term, words)
+            raise ValueError(f"{(prefix + place).rstrip('`.')}: {cause}") from None
 
 
-def _convert(kind: type, value: Any) -> object:
+def _nearest(name: str, known: Collection[str]) -> str:
+    near = difflib.get_close_matches(name.lower(), known, n=1)
+    return f"Did you mean {near[0]}?" if near else f"The choices are {', '.join(known)}"
+
+
+def _convert(directory: str, kind: type, value: Any) -> object:
+    text = "" if isinstance(value, bool) else str(value).strip()
     if kind is Seconds:
-        seconds = None if isinstance(value, bool) else parse_duration(str(value))
-        if seconds is None:
-            raise ValueError(f'{value!r} is not a length of time such as 90, "40m", "12h" or "2d"')
-        return Seconds(seconds)
-    match = re.fullmatch(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+))(?::([0-9]{1,5}))?", str(value).strip())
-    if not isinstance(value, str) or not match or value.isdecimal() or int(match[3] or 0) > 65535:
+        return _seconds(text, value)
+    if kind is Mebibytes:
+        size = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)\s*(?:([kmgt])(?:i?b)?)?", text.lower())
+        if not size or not float(size[1]):
+            raise ValueError(f'{value!r} is not a size such as "512MB" or "16GB"')
+        return Mebibytes(math.ceil(float(size[1]) * _MEBIBYTES[size[2] or ""]))
+    if kind is LocalPath:
+        if not isinstance(value, str) or not value or "\0" in value:
+            raise ValueError(f"{value!r} is not a path")
+        return LocalPath(os.path.join(directory, os.path.expanduser(value)))
+    match = re.fullmatch(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+))(?::([0-9]{1,5}))?", text)
+    if not match or text.isdecimal() or int(match[3] or 0) > 65535:
         raise ValueError(f'{value!r} is not an address such as "0.0.0.0:9618"')
     return Address(match[1] or match[2], int(match[3] or 0))
+
+
+def _seconds(text: str, value: object) -> Seconds:
+    # As people write a walltime for Slurm. With only two parts it would be ambiguous.
+    if clock := re.fullmatch(r"(?:([0-9]{1,4})-)?([0-9]{1,5}):([0-5][0-9]):([0-5][0-9])", text):
+        days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+        text = str(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+    if (length := parse_duration(text)) is None:
+        raise ValueError(f'{value!r} is not a length of time such as "90s", "40m", "12h" or "2d"')
+    return Seconds(length)

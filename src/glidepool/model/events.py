@@ -39,6 +39,7 @@ class Submitted(_Event, frozen=True):
 class Matched(_Event, frozen=True):
     attempt: int
     slot: str
+    site: str
 
 
 class Executing(_Event, frozen=True):
@@ -111,6 +112,13 @@ class Edited(_Event, frozen=True):
     attributes: dict[str, str]
 
 
+class Refunded(_Event, frozen=True):
+    """Its failures on a node that turned out to be broken no longer count."""
+
+    node: str
+    attempts: int
+
+
 class Retried(_Event, frozen=True):
     """A finished job was put back in the queue."""
 
@@ -129,6 +137,7 @@ Event = (
     | Removed
     | Dismissed
     | Edited
+    | Refunded
     | Retried
 )
 

@@ -10,7 +10,7 @@ def narrate(event: events.Event) -> str:
         case events.Submitted():
             return "Submitted"
         case events.Matched():
-            return f"Attempt {event.attempt} sent to {event.slot}"
+            return f"Attempt {event.attempt} sent to site {event.site}, {event.slot}"
         case events.Executing():
             return f"Attempt {event.attempt} started"
         case events.Delivering():
@@ -37,6 +37,8 @@ def narrate(event: events.Event) -> str:
             return "Left the queue"
         case events.Edited():
             return "Edited: " + "; ".join(map(" = ".join, event.attributes.items()))
+        case events.Refunded():
+            return f"{event.attempts} failed attempt(s) refunded: node {event.node} is broken"
         case events.Retried():
             return "Queued again"
 

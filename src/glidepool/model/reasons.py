@@ -17,15 +17,22 @@ def amount(resource: str, value: int) -> str:
     return f"{value}{units[step]}"
 
 
-def _count(number: int, noun: str) -> str:
+def length(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _clock(moment: float) -> str:
+def clock(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
-def _sentence(text: str) -> str:
+def sentence(text: str) -> str:
     return f"{text.rstrip('.')}."
 
 
@@ -51,7 +58,7 @@ class NoPilots(Reason, frozen=True):
     def message(self) -> str:
         return (
             "The pool has no slots. Give it some on this machine with `glidepool up --slots N`, "
-            "or from another with `glidepool pilot`."
+            "from another with `glidepool pilot`, or from a cluster under [sites] in pool.toml."
         )
 
 
@@ -69,6 +76,29 @@ class TooLarge(Reason, frozen=True):
             f"{amount(self.resource, self.wanted)} and the most on offer is "
             f"{amount(self.resource, self.largest)}. If that will do: {self.change}"
         )
+
+
+class TooLong(Reason, frozen=True):
+    wanted: int
+    longest: int
+    change: Change
+
+    @property
+    def message(self) -> str:
+        return (
+            f"No pilot has time for its max_runtime of {length(self.wanted)}: the most on offer is "
+            f"{length(self.longest)}. Raise a site's walltime or, if that will do: {self.change}"
+        )
+
+
+class NoSuchSite(Reason, frozen=True):
+    lists: dict[str, str]
+    offered: list[str]
+
+    @property
+    def message(self) -> str:
+        lists = " and ".join(map(" = ".join, self.lists.items()))
+        return f"No site is allowed by {lists}. On offer: {', '.join(self.offered) or 'none'}."
 
 
 class UnmetClause(Reason, frozen=True):
@@ -123,7 +153,7 @@ class RefusedBySlots(Reason, frozen=True):
     def message(self) -> str:
         values = ", ".join(f"{name} = {value}" for name, value in self.values.items())
         has = f", and the job has {values}" if values else ""
-        return f"Refused by {_count(self.pilots, 'pilot')}, whose Start needs {self.clause}{has}."
+        return f"Refused by {counted(self.pilots, 'pilot')}, whose Start needs {self.clause}{has}."
 
 
 class BadRequest(Reason, frozen=True):
@@ -167,7 +197,7 @@ class Deferred(Reason, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"Its deferral_time is {_clock(self.until)}."
+        return f"Its deferral_time is {clock(self.until)}."
 
 
 class SlotsBusy(Reason, frozen=True):
@@ -178,8 +208,8 @@ class SlotsBusy(Reason, frozen=True):
     @property
     def message(self) -> str:
         short = f", short of free {' and '.join(self.short_of)}" if self.short_of else ""
-        ahead = f"{_count(self.ahead, 'job')} ahead of it" if self.ahead else "it is next in line"
-        return f"It fits {_count(self.pilots, 'pilot')}, now busy{short}; {ahead}."
+        ahead = f"{counted(self.ahead, 'job')} ahead of it" if self.ahead else "it is next in line"
+        return f"It fits {counted(self.pilots, 'pilot')}, now busy{short}; {ahead}."
 
 
 class RoomKept(Reason, frozen=True):
@@ -217,7 +247,7 @@ class Running(Reason, frozen=True):
     @property
     def message(self) -> str:
         doing = "Running" if self.executing else "Fetching its inputs"
-        return f"{doing} on {self.slot} since {_clock(self.since)}."
+        return f"{doing} on {self.slot} since {clock(self.since)}."
 
 
 class OutOfTouch(Reason, frozen=True):
@@ -250,12 +280,12 @@ class OnHold(Reason, frozen=True):
     def message(self) -> str:
         release = f"glidepool release {self.job}"
         if self.release_at is not None:
-            advice = f"Its periodic_release lets it go at {_clock(self.release_at)}."
+            advice = f"Its periodic_release lets it go at {clock(self.release_at)}."
         else:
             advice = (
                 f"To go on: {self.change} && {release}" if self.change else f"To go on: {release}"
             )
-        return f"Held: {_sentence(self.cause)} {advice}"
+        return f"Held: {sentence(self.cause)} {advice}"
 
 
 class Failed(Reason, frozen=True):
@@ -287,4 +317,4 @@ class Succeeded(Reason, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"It succeeded at {_clock(self.at)}."
+        return f"It succeeded at {clock(self.at)}."

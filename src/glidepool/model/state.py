@@ -24,6 +24,8 @@ class Request(Struct, frozen=True, omit_defaults=True, gc=False):
     other: tuple[tuple[str, int], ...] = ()
     """GPUs and custom resources."""
     limits: tuple[tuple[str, float], ...] = ()
+    seconds: int = 0
+    """How long its author says it may run; 0 if they did not say."""
 
     def amounts(self) -> tuple[tuple[str, int], ...]:
         return (("cpus", self.cpus), ("memory", self.memory), ("disk", self.disk), *self.other)
@@ -59,6 +61,10 @@ class JobState(Struct, frozen=True, omit_defaults=True, gc=False):
     started: float | None = None
     placement: Placement | None = None
     slot_name: str | None = None
+    site: str | None = None
+    """Of the latest attempt."""
+    lost_at: dict[str, int] | None = None
+    """How many attempts it has ever lost, by site."""
     usage: Usage = NO_USAGE
     """Of the latest attempt."""
     total: Usage = NO_USAGE
@@ -92,6 +98,80 @@ class PilotState(Struct, frozen=True, omit_defaults=True):
     joined: float
     lease: float
     draining: bool = False
+    site: str | None = None
+    """The site that the factory sent it to, if it did."""
+    ends: float | None = None
+    """When its walltime is up."""
+
+
+class Launch(Struct, omit_defaults=True):
+    """A pilot that the factory has sent to a site. It has the id that the pilot will have."""
+
+    id: int
+    site: str
+    cpus: int
+    requested: float
+    trial: bool = False
+    batch_id: str | None = None
+    reason: str = ""
+    node: str = ""
+    started: float | None = None
+    registered: float | None = None
+    left: float | None = None
+    """When it was last the pool's pilot."""
+    ended: float | None = None
+    """When the batch system was done with it."""
+    cancelled: float | None = None
+    """When the factory decided so."""
+    node_lost: bool = False
+    died: bool = False
+    error: str = ""
+    collected: bool = False
+    """Its log has been fetched, and nothing of it is left at the site."""
+    jobs: int = 0
+    busy_core_seconds: float = 0.0
+    machine: Machine | None = None
+    """What a trial pilot advertised."""
+
+
+class Downtime(Struct, frozen=True):
+    start: float
+    end: float | None
+    comment: str
+
+
+class Sighting(Struct, frozen=True):
+    """One kind of node that a site's pilots have landed on."""
+
+    at: float
+    machine: Machine
+    lifetime: float
+
+
+class Quarantine(Struct, frozen=True):
+    until: float
+    cause: str
+
+
+class SiteState(Struct, omit_defaults=True):
+    name: str
+    shape: str = ""
+    """The settings under which the sightings were made."""
+    sightings: list[Sighting] = []
+    usual_wait: float | None = None
+    """From a pilot's submission to its joining."""
+    strikes: int = 0
+    """Pilots that have failed since one last did well."""
+    struck: float = 0.0
+    pauses: int = 0
+    paused: tuple[float, float] | None = None
+    """From and until. Afterwards pilots go one at a time, until one joins."""
+    last_error: str = ""
+    login_error: str | None = None
+    downtimes: list[Downtime] = []
+    quarantined: dict[str, Quarantine] = {}
+    totals: dict[str, float] = {}
+    failures: dict[str, int] = {}
 
 
 class StoredCluster(Struct):
@@ -110,6 +190,8 @@ class Changes(Struct):
     """By cluster and span, oldest first."""
     records: list[Record] = []
     pilots: dict[int, PilotState | None] = {}
+    launches: dict[int, Launch] = {}
+    sites: dict[str, SiteState] = {}
     finished: dict[int, float | None] = {}
     """When a cluster's last job left the queue; None for one that is back in it."""
     delivered: list[tuple[int, int]] = []

@@ -18,6 +18,7 @@ from glidepool.core.reach import alike
 from glidepool.core.transitions import Action, after
 from glidepool.model import api
 from glidepool.model.events import Dismissed, Edited, Held, Released, Removed, Retried
+from glidepool.model.sitereasons import SiteCannotCall, SiteLoginLost, SiteReason
 from glidepool.model.state import StoredCluster
 from glidepool.model.template import PROC, ClusterSpec
 from glidepool.server.identity import Identity
@@ -91,16 +92,24 @@ class Actions:
         """Say at once what will keep jobs waiting for ever, each cause once."""
         engine = self._reactor.engine
         warnings: dict[object, str] = {}
+        sites = engine.factory.sites.values()
+        nothing = "No slot and no configured site fits" if sites else "Nothing in the pool can run"
+        for site in sites:
+            if isinstance(block := site.obstacle(now), SiteCannotCall | SiteLoginLost):
+                warnings[type(block)] = block.message
         keys = [*engine.matchmaker.classes.job_keys]
         shapes = alike(cluster, range(cluster.count), cluster.states[0], keys, now)
         for job, procs in islice(shapes, _SHAPES_CHECKED):
             whole = len(procs) == cluster.count
-            for reason in why.hopeless(engine, job, str(cluster.id) if whole else job.id):
+            reasons = why.hopeless(engine, job, str(cluster.id) if whole else job.id)
+            # Site by site is for `why`, unless there is nothing more general to say.
+            for reason in [r for r in reasons if not isinstance(r, SiteReason)] or reasons:
                 others = f" and {len(procs) - 1:,} more" if len(procs) > 1 else ""
                 which = f"cluster {cluster.id}" if whole else f"job {job.id}{others}"
                 cause = type(reason), getattr(reason, "clause", None)
                 warnings.setdefault(
-                    cause, f"Nothing in the pool can run {which} yet. {reason.message}"
+                    cause,
+                    f"{nothing} {which}{'' if engine.factory.sites else ' yet'}. {reason.message}",
                 )
             for name, _ in engine.matchmaker.batch_for(job, ()).request.limits:
                 if engine.matchmaker.limits.limit(name) is None:

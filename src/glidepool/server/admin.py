@@ -11,8 +11,9 @@ from glidepool import __version__
 from glidepool.core.slots import Pilot
 from glidepool.model import api
 from glidepool.server.identity import Identity
+from glidepool.server.listening import addresses
 from glidepool.server.local import LocalPilot
-from glidepool.server.pilots import invite
+from glidepool.server.pilots import TICKET_LIFE, invite
 from glidepool.server.problems import Problem, body_of, reply
 from glidepool.server.reactor import Reactor
 
@@ -24,6 +25,10 @@ class Admin:
         self._reactor, self._identity, self._local = reactor, identity, local
         self.ready = asyncio.Event()
         self.stopping = asyncio.Event()
+
+    @property
+    def _url(self) -> str:
+        return f"https://{addresses(self._reactor.settings.pool, self._identity.port)[0]}"
 
     async def info(self, _: web.Request) -> web.Response:
         await self.ready.wait()
@@ -37,7 +42,7 @@ class Admin:
                 owner=identity.owner,
                 host=identity.host,
                 pid=os.getpid(),
-                url=identity.url,
+                url=self._url,
                 local_slots=self._local.slots,
                 pilots=len(pilots),
                 cpus=cpus,
@@ -58,7 +63,9 @@ class Admin:
 
     async def ticket(self, _: web.Request) -> web.Response:
         with self._reactor.changing() as now:
-            _id, ticket = invite(self._reactor, self._identity.url, self._identity.authority, now)
+            _id, ticket = invite(
+                self._reactor, self._url, self._identity.authority, now + TICKET_LIFE
+            )
         await self._reactor.committed()
         return reply(ticket)
 

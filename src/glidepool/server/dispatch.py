@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import binascii
 import logging
+import time
+from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 from glidepool.core.attempts import Failure, Result
 from glidepool.core.job import Job
 from glidepool.core.ledger import Dismiss, Effect, Kill, Start
+from glidepool.core.slots import Pilot
 from glidepool.model.api import Input
 from glidepool.model.courier import Fetch
 from glidepool.pilot import protocol
@@ -28,6 +32,7 @@ class Dispatcher:
         self.fetches: dict[Fetch, list[str]] = {}
         """The inputs that the courier must store, and the attempts that wait for each."""
         self._unsent: dict[str, Start] = {}
+        self._readable: WeakKeyDictionary[Pilot, dict[str, set[str]]] = WeakKeyDictionary()
         self._supplied: list[Effect] = []
         reactor.on_commit.append(self._act)
         reactor.on_reload.append(self._reset)
@@ -41,6 +46,25 @@ class Dispatcher:
         elif fetch.cluster in self._reactor.engine.clusters:
             self._reactor.store.files.add_inputs(fetch.cluster, fetch.round, {fetch.path: input})
             self._supplied += waiting
+
+    def may_transfer(self, pilot: int, digest: str, upload: bool) -> bool:
+        """A pilot reads only its own jobs' inputs, and writes only while it has a job."""
+        if not (found := self._reactor.engine.pilots.get(pilot)) or not found.tenants:
+            return False
+        if upload:
+            return True
+        jobs = [Job(t.cluster, t.proc, time.time()) for t in reversed(found.tenants.values())]
+        known = self._readable.get(found, {})
+        known = self._readable[found] = {
+            id: known[id] for id in map(attempt_id, jobs) if id in known
+        }
+        for job in jobs:
+            if attempt_id(job) not in known:
+                with suppress(CannotLaunch, InputsMissing):
+                    known[attempt_id(job)] = _digests(self._launcher.run_message(job, found))
+            if digest in known.get(attempt_id(job), ()):
+                return True
+        return False
 
     def _act(self, effects: list[Effect]) -> None:
         while self.with_replies:
@@ -122,3 +146,7 @@ class Dispatcher:
             self._supplied,
         ):
             pending.clear()
+
+
+def _digests(run: protocol.Run) -> set[str]:
+    return {file["digest"] for file in run.get("inputs", ()) if "digest" in file}

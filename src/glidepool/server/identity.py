@@ -14,8 +14,7 @@ _VALID_FOR = datetime.timedelta(days=20 * 365)
 class Identity(NamedTuple):
     owner: str
     host: str
-    url: str
-    """For pilots on other hosts."""
+    port: int
     local_url: str
     authority: str
     """The pool's CA certificate, in PEM."""

@@ -15,7 +15,7 @@ from contextlib import AsyncExitStack, closing, suppress
 import uvloop
 from aiohttp import web
 
-from glidepool.formats.poolfile import SettingsError, read_settings
+from glidepool.formats.poolfile import SettingsError
 from glidepool.model.home import Home
 from glidepool.model.settings import Settings
 from glidepool.server import listening, routes
@@ -32,6 +32,8 @@ from glidepool.server.pilots import Pilots
 from glidepool.server.problems import Problem
 from glidepool.server.queries import Queries
 from glidepool.server.reactor import Reactor
+from glidepool.server.siteroutes import SiteRoutes
+from glidepool.server.sites import Sites, load_settings
 from glidepool.server.stories import Stories
 from glidepool.store.database import UnusableStore
 from glidepool.store.store import Store
@@ -45,7 +47,7 @@ _log = logging.getLogger(__name__)
 
 def run(home: Home, lock: int, slots: int | None) -> None:
     try:
-        settings = read_settings(home.settings)
+        settings = load_settings(home)
         os.close(os.open(home.database, os.O_RDWR | os.O_CREAT, 0o600))
         store = Store(home.database, home.blobs)
     except (SettingsError, UnusableStore) as error:
@@ -79,7 +81,7 @@ class Server:
         self._port: int = self._pilot_socket.getsockname()[1]
         public, loopback = listening.addresses(settings.pool, self._port)
         self._identity = identity = Identity(
-            _account(), socket.gethostname(), f"https://{public}", f"https://{loopback}", authority
+            _account(), socket.gethostname(), self._port, f"https://{loopback}", authority
         )
         dispatcher = Dispatcher(reactor)
         blobs = BlobRoutes(reactor, identity.owner)
@@ -88,13 +90,16 @@ class Server:
         self._pilots = Pilots(reactor, dispatcher)
         self._pilots.on_hello.append(self._local.on_hello)
         self._admin = Admin(reactor, identity, self._local)
-        self._pilot_app = routes.for_pilots(self._pilots, blobs)
+        self._pilot_app = routes.for_pilots(self._pilots, dispatcher, blobs)
+        self._sites = Sites(home, reactor, identity)
         self._user_app = routes.for_users(
             self._admin,
             Actions(reactor, identity),
             Queries(reactor),
             Stories(reactor, dispatcher),
             blobs,
+            self._sites,
+            SiteRoutes(reactor, self._sites),
             Couriers(reactor, dispatcher, str(public)),
         )
 
@@ -103,6 +108,7 @@ class Server:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, admin.stopping.set)
         with reactor.changing():
+            self._sites.start()
             reactor.store.set_fact("port", self._port)
             if slots is not None:
                 reactor.store.set_fact("local_slots", slots)
@@ -119,7 +125,7 @@ class Server:
                 await runner.setup()
                 stack.push_async_callback(runner.cleanup)
                 await web.SockSite(runner, listener, ssl_context=tls, backlog=4096).start()
-            _log.info("Serving %s; pilots call %s.", self._home.directory, self._identity.url)
+            _log.info("Serving %s, and pilots on port %d.", self._home.directory, self._port)
             gc.freeze()
             for chore in (self._announce_readiness(), self._do_chores()):
                 stack.callback(asyncio.create_task(chore).cancel)
@@ -159,7 +165,7 @@ class Server:
 
     async def _wind_down(self) -> None:
         reactor = self._reactor
-        await self._local.stop()
+        await asyncio.gather(self._local.stop(), self._sites.stop())
         await reactor.until(
             lambda: not reactor.unlogged and not reactor.engine.ledger.deliveries,
             _DELIVERY_PATIENCE,

@@ -11,7 +11,7 @@ from glidepool.core.slots import Pilot
 from glidepool.model.home import Home
 from glidepool.server.children import Child
 from glidepool.server.identity import Identity, write_private
-from glidepool.server.pilots import invite
+from glidepool.server.pilots import TICKET_LIFE, invite
 from glidepool.server.problems import Problem, encode
 from glidepool.server.reactor import Reactor
 
@@ -66,7 +66,9 @@ class LocalPilot:
                 return False
             with self._reactor.changing() as now:
                 identity = self._identity
-                id, ticket = invite(self._reactor, identity.local_url, identity.authority, now)
+                id, ticket = invite(
+                    self._reactor, identity.local_url, identity.authority, now + TICKET_LIFE
+                )
                 self._reactor.store.set_fact("invited_local_pilot", id)
             await self._reactor.committed()
             path = Path(self._home.keys, "local.ticket")

@@ -25,7 +25,7 @@ from glidepool.server.problems import Problem, body_of, reply
 from glidepool.server.reactor import Reactor
 from glidepool.server.results import read_result, usage_of
 
-_TICKET_LIFE = 7 * 86400.0
+TICKET_LIFE = 7 * 86400.0
 _LONGEST_HEARTBEAT = 30.0
 _SHAPES: dict[object, Any] = {
     "hello": protocol.Hello,
@@ -47,9 +47,11 @@ class _Unwelcome(Exception):
     pass
 
 
-def invite(reactor: Reactor, url: str, authority: str, now: float) -> tuple[int, protocol.Ticket]:
+def invite(
+    reactor: Reactor, url: str, authority: str, expires: float
+) -> tuple[int, protocol.Ticket]:
     secret = secrets.token_urlsafe(32)
-    id = reactor.store.pilots.invite(secret, now + _TICKET_LIFE)
+    id = reactor.store.pilots.invite(secret, expires)
     return id, {"url": url, "ca": authority, "secret": secret}
 
 
@@ -159,7 +161,9 @@ class Pilots:
         held = {_attempt_of(text): text for text in hello["attempts"]}
         if channel.id not in fleet.pilots:
             _log.info("Pilot %d has joined from %s.", channel.id, machine.attributes.get("Machine"))
-        pilot, void = fleet.hello(channel.id, machine, held, now, time.monotonic())
+        pilot, void = fleet.hello(
+            channel.id, machine, held, now, time.monotonic(), hello.get("seconds_left")
+        )
         channel.pilot, lease = pilot, pilot.state.lease
         shared = ad_text((name, value) for name, value in pilot.ad.items() if name not in _PER_SLOT)
         heartbeat = min(lease / 4, _LONGEST_HEARTBEAT)

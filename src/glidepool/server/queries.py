@@ -21,6 +21,7 @@ from glidepool.model.transfer import text
 from glidepool.server.problems import body_of, expression, reply
 from glidepool.server.reactor import Reactor
 from glidepool.server.scanning import JobRef, Pace, Scan
+from glidepool.server.siteviews import JobsBySite
 
 _ROWS_PER_PAGE, _ADS_PER_PAGE = 5000, 500
 _LONGEST_WAIT = 60.0
@@ -94,6 +95,14 @@ class Queries:
         for cluster in self._reactor.engine.clusters.values():
             queue.update(cluster.admitted_tally.queued)
         return api.Summary(clusters=clusters, queue=+queue, unknown=scan.unknown())
+
+    async def by_site(self, request: web.Request) -> web.Response:
+        scan = Scan(self._reactor, await body_of(request, api.Selection))
+        table = JobsBySite(self._reactor.store.files)
+        for cluster, pieces in scan.clusters():
+            async for state, procs in scan.groups(cluster, pieces):
+                table.add(cluster, state, procs)
+        return reply(table.rows())
 
     async def wait(self, request: web.Request) -> web.Response:
         asked = await body_of(request, api.WaitRequest)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from glidepool.core.engine import Engine
 from glidepool.core.ledger import Effect
-from glidepool.model.events import Delivering, Dismissed, Edited, Matched, Record, Stopped
+from glidepool.model.events import Delivering, Dismissed, Edited, Matched, Record, Refunded, Stopped
 from glidepool.model.settings import Settings
 from glidepool.server.catalog import Catalog
 from glidepool.server.problems import Problem
@@ -19,7 +19,7 @@ from glidepool.store.database import StoreError, is_recoverable
 from glidepool.store.store import Store
 
 _PATIENCE, _PAUSE_AFTER_FAILURE = 0.01, 1.0
-_NOT_FOR_USER_LOGS = (Matched, Delivering, Stopped, Dismissed, Edited)
+_NOT_FOR_USER_LOGS = (Matched, Delivering, Stopped, Dismissed, Edited, Refunded)
 
 _log = logging.getLogger(__name__)
 
@@ -40,9 +40,9 @@ class Reactor:
     def _load(self) -> None:
         store = self.store
         self.engine = Engine(self.settings)
-        self.engine.restore(
-            store.pilots.joined(), store.journal.unfinished(), time.time(), time.monotonic()
-        )
+        stored = store.pilots.joined(), store.journal.unfinished()
+        sites = store.sites.states(), store.sites.uncollected()
+        self.engine.restore(*stored, *sites, time.time(), time.monotonic())
         self.catalog = Catalog(self.engine.clusters, store.journal)
         self.unlogged = store.journal.last_unlogged()
         """By cluster, its last event that is not yet in its user log."""

@@ -14,10 +14,13 @@ from glidepool.server.actions import Actions
 from glidepool.server.admin import Admin
 from glidepool.server.blobs import BlobRoutes
 from glidepool.server.couriers import Couriers
+from glidepool.server.dispatch import Dispatcher
 from glidepool.server.pilots import Pilots
 from glidepool.server.problems import Problem, as_json
 from glidepool.server.queries import Queries
 from glidepool.server.results import DIGEST
+from glidepool.server.siteroutes import SiteRoutes
+from glidepool.server.sites import Sites
 from glidepool.server.stories import Stories
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -41,6 +44,8 @@ def for_users(
     queries: Queries,
     stories: Stories,
     blobs: BlobRoutes,
+    sites: Sites,
+    site_routes: SiteRoutes,
     couriers: Couriers,
 ) -> web.Application:
     app = web.Application(middlewares=[as_json, _owner_only], client_max_size=MAX_REQUEST_BYTES)
@@ -66,6 +71,14 @@ def for_users(
             web.post("/v1/slots/query", queries.slots),
             web.post("/v1/slots/drain", admin.drain),
             web.post("/v1/tickets", admin.ticket),
+            web.post("/v1/pool/reconfig", sites.reconfig),
+            web.get("/v1/sites", site_routes.list_sites),
+            web.post("/v1/sites/pilots", site_routes.pilots),
+            web.post("/v1/sites/remove", site_routes.remove),
+            web.post("/v1/sites/downtime", site_routes.downtime),
+            web.post("/v1/sites/check", site_routes.check),
+            web.post("/v1/sites/logs", site_routes.logs),
+            web.post("/v1/jobs/by-site", queries.by_site),
             web.post("/v1/courier/log", couriers.log),
             web.post("/v1/courier/outputs", couriers.outputs),
             web.post("/v1/courier/inputs", couriers.inputs),
@@ -74,11 +87,13 @@ def for_users(
     return app
 
 
-def for_pilots(pilots: Pilots, blobs: BlobRoutes) -> web.Application:
+def for_pilots(pilots: Pilots, dispatcher: Dispatcher, blobs: BlobRoutes) -> web.Application:
     @web.middleware
     async def enrolled_only(request: web.Request, handler: Handler) -> web.StreamResponse:
         if (request.method, request.path) != ("POST", "/v1/pilots"):
-            pilots.authenticate(request)
+            pilot, digest = pilots.authenticate(request), request.match_info.get("digest")
+            if digest and not dispatcher.may_transfer(pilot, digest, request.method == "PUT"):
+                raise Problem(403, "That file is not one of this pilot's jobs'.")
         return await handler(request)
 
     app = web.Application(middlewares=[as_json, enrolled_only], client_max_size=_ENROLMENT_BYTES)

@@ -48,6 +48,18 @@ CREATE TABLE pilots (
     state BLOB
 );
 
+CREATE TABLE sites (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+
+-- The pilots that were sent to sites. Each site keeps its last few that are over, with their logs.
+CREATE TABLE launches (
+    id INTEGER PRIMARY KEY,
+    site TEXT NOT NULL,
+    collected INTEGER NOT NULL,
+    launch BLOB NOT NULL
+);
+CREATE INDEX launches_by_site ON launches (collected, site);
+CREATE TABLE pilot_logs (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
+
 CREATE TABLE blobs (
     owner TEXT NOT NULL,
     digest TEXT NOT NULL,

@@ -11,6 +11,7 @@ from glidepool.store.database import Database
 from glidepool.store.jobfiles import JobFiles
 from glidepool.store.journal import Journal
 from glidepool.store.pilots import Pilots
+from glidepool.store.sites import Sites
 
 _REPLIES_KEPT, _LOG_OFFSETS_KEPT = 86400.0, 30 * 86400.0
 
@@ -22,6 +23,7 @@ class Store:
         self.blobs = Blobs(self._db, blobs)
         self.files = JobFiles(self._db, self.blobs)
         self.pilots = Pilots(self._db)
+        self.sites = Sites(self._db)
 
     def commit(self, changes: Changes, for_user_log: Callable[[Record], bool]) -> dict[int, int]:
         """Sync the changes, with all that was written since the last commit, in one fsync.
@@ -30,6 +32,7 @@ class Store:
         """
         unlogged = self.journal.write(changes, for_user_log)
         self.pilots.write(changes.pilots)
+        self.sites.write(changes.sites.values(), changes.launches.values())
         self.files.drop_deliveries(changes.delivered)
         for cluster, moment in changes.finished.items():
             if moment is not None:
@@ -60,6 +63,7 @@ class Store:
         self._db.write("DELETE FROM requests WHERE at < ?", now - _REPLIES_KEPT)
         self.journal.forget_logs(now - _LOG_OFFSETS_KEPT)
         self.pilots.expire_tickets(now)
+        self.sites.prune()
         self.blobs.collect(now - blob_grace)
 
     def close(self) -> None:

@@ -1,0 +1,238 @@
+"""Keeps the right pilots on their way to each site. The server's workers carry out its wishes."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+
+from glidepool.core import backoff
+from glidepool.core.attempts import Result
+from glidepool.core.blackholes import BlackHoles
+from glidepool.core.demand import plan
+from glidepool.core.fleet import Fleet
+from glidepool.core.job import Job
+from glidepool.core.launches import Launches
+from glidepool.core.ledger import Ledger
+from glidepool.core.site import Model, Site
+from glidepool.core.slots import Pilot
+from glidepool.model.settings import Settings, SiteSettings
+from glidepool.model.state import Downtime, Launch, Machine, SiteState
+
+_SOONEST, _LATEST = 0.5, 5.0
+"""Between two plans: after a change, and while anything waits."""
+_UNNEEDED_FOR = 5.0
+"""A pilot keeps its place in the queue through the gap between two submits."""
+_TIME_TO_RECONNECT = 5.0
+_NOT_OF_NODES = {
+    *("max_pilots", "max_queued", "idle_exit", "advertise"),
+    *("poll_interval", "command_timeout", "start_timeout", "backoff"),
+}
+
+
+class Factory:
+    def __init__(self, ledger: Ledger, fleet: Fleet) -> None:
+        self._ledger, self._fleet, self._matchmaker = ledger, fleet, ledger.matchmaker
+        self.launches = Launches(ledger, fleet)
+        self._black_holes = BlackHoles(ledger, fleet)
+        self.sites: dict[str, Site] = {}
+        self._closing = False
+        self.next_plan: float | None = None
+        self._planned = 0.0
+        self._unneeded: dict[int, float] = {}
+        self._unconfigured: dict[str, SiteState] = {}
+        fleet.overseer = self
+
+    def restore(
+        self,
+        states: Iterable[SiteState],
+        launches: Iterable[Launch],
+        settings: Settings,
+        now: float,
+    ) -> None:
+        self._unconfigured = {state.name: state for state in states}
+        self.configure(settings, now)
+        for launch in launches:
+            if site := self.sites.get(launch.site):
+                site.launches[launch.id] = launch
+            else:
+                self._abandon(launch, now)
+        if self._fleet.pilots:  # They are about to call, and may have room.
+            self._planned = now + _TIME_TO_RECONNECT
+
+    def configure(self, settings: Settings, now: float) -> None:
+        for name, site in self.sites.items():
+            site.retired = name not in settings.sites
+        for name, own in settings.sites.items():
+            if name not in self.sites:
+                state = self._unconfigured.pop(name, None) or SiteState(name)
+                self.sites[name] = Site(own, state, self._fleet.pilots)
+            site, shape = self.sites[name], _shape(own)
+            site.configure(own, settings.pool)
+            if site.state.shape != shape:
+                site.state.shape, site.state.sightings = shape, []
+                self.forgive(site)
+            self._model(site, now)
+        self.next_plan = 0.0
+
+    # What its owner asks
+
+    def down(self, site: Site, downtime: Downtime, now: float) -> None:
+        unfinished = [old for old in site.state.downtimes if not old.end or old.end > now]
+        site.state.downtimes = [*unfinished, downtime]
+        self._changed(site)
+
+    def up(self, site: Site, at: float) -> None:
+        site.state.downtimes = [
+            Downtime(d.start, at, d.comment) if d.start <= at and (not d.end or d.end > at) else d
+            for d in site.state.downtimes
+        ]
+        self._changed(site)
+
+    def unschedule(self, site: Site, now: float) -> None:
+        site.state.downtimes = [d for d in site.state.downtimes if d.start <= now]
+        self._changed(site)
+
+    def forgive(self, site: Site) -> None:
+        """Its owner has mended something, so try again at once."""
+        state = site.state
+        state.strikes, state.pauses, state.paused, state.quarantined = 0, 0, None, {}
+        self.try_again(site)
+
+    def try_again(self, site: Site) -> None:
+        site.state.login_error = site.outage = None
+        self._changed(site)
+
+    def close(self, now: float) -> None:
+        """The pool is stopping, so no pilot that has yet to join is wanted."""
+        self._closing = True
+        for site in self.sites.values():
+            site.wanted = 0
+            for launch in site.live():
+                self.launches.cancel(site, launch, now)
+
+    def remove(self, site: Site, launch: Launch, now: float) -> None:
+        if pilot := self._fleet.pilots.get(launch.id):
+            self._fleet.drain(pilot, draining=True, evict=True)
+        self.launches.cancel(site, launch, now)
+
+    # What the fleet tells it
+
+    def site_of(self, pilot: int) -> str | None:
+        return next((name for name, site in self.sites.items() if pilot in site.launches), None)
+
+    def adorn(self, site: str, machine: Machine) -> Machine:
+        return self.sites[site].adorn(machine)
+
+    def joined(self, pilot: Pilot, now: float) -> None:
+        if found := self._launch_of(pilot):
+            site, launch = found
+            self.launches.joined(site, launch, pilot, now)
+            site.remember(pilot, now)
+            self._model(site, now)
+            self._black_holes.admit(site, pilot, now)
+            if launch.trial:
+                self._fleet.drain(pilot, draining=True)
+
+    def judge(self, pilot: Pilot, job: Job, result: Result) -> Result:
+        found = self._launch_of(pilot)
+        result = self._black_holes.judge(found[0] if found else None, pilot, job, result)
+        if found and job.state.placement:
+            site, launch = found
+            held = job.now - (job.state.started or job.now)
+            launch.busy_core_seconds += held * job.state.placement.request.cpus
+            launch.jobs += 1
+            site.count("jobs")
+            if result.is_loss and job.state.phase == "running":
+                site.count("restarts")
+            elif not result.is_loss:
+                backoff.did_well(site, launch)
+            self.launches.save(site, launch)
+        return result
+
+    def left(self, pilot: Pilot, now: float) -> None:
+        if found := self._launch_of(pilot):
+            self.launches.left(*found, pilot, now)
+
+    # Deciding
+
+    def act_on_trials(self, now: float) -> None:
+        for site in self._black_holes.convict(now):
+            self.launches.save(site)
+
+    def review(self, now: float) -> None:
+        """Call after matching. Plans again if that is due."""
+        if not self.sites:
+            self.next_plan = None
+            return
+        changes, soonest = self._ledger.changes, self._planned + _SOONEST
+        if changes.records or changes.pilots or changes.sites or self._matchmaker.new_batches:
+            self.next_plan = soonest
+        if self.next_plan is not None:
+            self.next_plan = max(self.next_plan, min(soonest, now + _TIME_TO_RECONNECT))
+        if self.next_plan is not None and self.next_plan <= now:
+            self._plan(now)
+
+    def _plan(self, now: float) -> None:
+        self._planned = now
+        needs = plan(self._matchmaker, self.sites.values(), now)
+        unneeded, self._unneeded = self._unneeded, {}
+        for name, site in list(self.sites.items()):
+            self.launches.check_deadlines(site, now)
+            shut = self._closing or site.retired or site.downtime(now)
+            site.wanted = 0 if shut else min(needs[name].new, site.room(now))
+            for launch in site.pending():
+                since = unneeded.get(launch.id, now)
+                if shut:
+                    self.launches.cancel(site, launch, now)
+                elif launch.id in needs[name].queued or launch.started:
+                    continue
+                elif now >= since + _UNNEEDED_FOR:
+                    self.launches.give_up_waiting(site, launch, now)
+                else:
+                    self._unneeded[launch.id] = since
+            if site.retired:
+                self._retire(site)
+        busy = self._matchmaker.has_waiting_jobs or any(
+            site.launches for site in self.sites.values()
+        )
+        pauses = (site.state.paused[1] for site in self.sites.values() if site.state.paused)
+        self.next_plan = min([now + _LATEST, *(t for t in pauses if t > now)]) if busy else None
+
+    def _retire(self, site: Site) -> None:
+        for pilot in site.joined():
+            if not pilot.state.draining:
+                self._fleet.drain(pilot, draining=True)
+        if not site.launches:
+            self._unconfigured[site.name] = self.sites.pop(site.name).state
+
+    def _abandon(self, launch: Launch, now: float) -> None:
+        """With its site's settings gone, all that can be done is to give it no more jobs."""
+        launch.ended, launch.collected = now, True
+        self._ledger.changes.launches[launch.id] = launch
+        if pilot := self._fleet.pilots.get(launch.id):
+            self._fleet.drain(pilot, draining=True)
+        else:
+            self._ledger.changes.pilots[launch.id] = None
+
+    def _model(self, site: Site, now: float) -> None:
+        classes, pilots = self._matchmaker.classes, list(site.imagine())
+        news = [classes.learn_from(pilot) for pilot in pilots]
+        if any(news):
+            self._matchmaker.forget_jobs()
+            self._ledger.enqueue_all(now)
+        site.guess, *site.models = (Model(pilot, classes.class_like(pilot)) for pilot in pilots)
+
+    def _launch_of(self, pilot: Pilot) -> tuple[Site, Launch] | None:
+        site = self.sites.get(pilot.state.site or "")
+        launch = site.launches.get(pilot.id) if site else None
+        return (site, launch) if site and launch else None
+
+    def _changed(self, site: Site) -> None:
+        site.wanted = 0
+        self.launches.save(site)
+
+
+def _shape(settings: SiteSettings) -> str:
+    fields = (name for name in settings.__struct_fields__ if name not in _NOT_OF_NODES)
+    described = repr([(name, getattr(settings, name)) for name in fields])
+    return hashlib.sha256(described.encode()).hexdigest()[:16]

@@ -1,0 +1,191 @@
+"""One site: its settings, its pilots, and what has been learned of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from glidepool.core.classes import SlotClass
+from glidepool.core.slots import Pilot
+from glidepool.model import sitereasons
+from glidepool.model.settings import PoolSettings, SiteSettings
+from glidepool.model.sitereasons import SiteReason
+from glidepool.model.state import Downtime, Launch, Machine, PilotState, Sighting, SiteState
+
+_USUAL_NODE: dict[str, bool | int | float | str] = {
+    "Arch": "X86_64",
+    "OpSys": "LINUX",
+    "HasFileTransfer": True,
+    "HasFileTransferPluginMethods": "http,https",
+    "FileSystemDomain": "",
+}
+_PLENTY_OF_DISK = 2**40
+_USABLE_WALLTIME = 0.9
+_SIGHTINGS_KEPT, _SIGHTING_LIFE = 8, 7 * 86400.0
+_NEWS_AFTER = 86400.0
+"""Sites upgrade their nodes, so after this long a job that did not fit earns another probe."""
+_OF_ONE_NODE = ("machine", "uiddomain", "utsname", "filesystemdomain", "glidein_node", "detected")
+_OF_ONE_GPU = ("Id", "DeviceUuid", "DevicePciBusId")
+
+
+class Model(NamedTuple):
+    """An imaginary pilot of the site's, for the matchmaker to try jobs on."""
+
+    pilot: Pilot
+    slots: SlotClass
+
+
+class Outage(NamedTuple):
+    error: str
+    retry_at: float
+    failures: int
+
+
+class Site:
+    def __init__(
+        self, settings: SiteSettings, state: SiteState, pilots: Mapping[int, Pilot]
+    ) -> None:
+        self.name, self.settings, self.state = state.name, settings, state
+        self._pilots = pilots
+        self.launches: dict[int, Launch] = {}
+        """Those that are not yet collected, oldest first."""
+        self.models: list[Model] = []
+        self.guess: Model
+        self.retired = self.cannot_call = False
+        self.surveyed = False
+        """Its queue has been read, and no call has failed since."""
+        self.outage: Outage | None = None
+        self.wanted = 0
+        """How many more pilots to submit."""
+        self.overtaken = 0.0
+        """When the last pilot to have started was requested."""
+
+    def configure(self, settings: SiteSettings, pool: PoolSettings) -> None:
+        self.settings, self.retired = settings, False
+        loopback = pool.listen.host in ("localhost", "::1") or pool.listen.host.startswith("127.")
+        told = settings.on_this_host or settings.advertise or pool.advertise
+        self.cannot_call = loopback and not told
+
+    # Its pilots
+
+    def live(self) -> list[Launch]:
+        return [launch for launch in self.launches.values() if launch.ended is None]
+
+    def pending(self) -> list[Launch]:
+        """Those that are yet to join, and will take jobs when they do."""
+        return [x for x in self.live() if not (x.registered or x.cancelled or x.trial)]
+
+    def joined(self) -> list[Pilot]:
+        return [self._pilots[id] for id in self.launches if id in self._pilots]
+
+    def limit(self) -> tuple[int, str, int]:
+        """How many more pilots it may have, and the setting that says so, with its value."""
+        live, settings = self.live(), self.settings
+        queued = sum(launch.started is None for launch in live)
+        # Pilots that found nothing to do are a sign that more would find nothing either.
+        unused = sum(not p.tenants and not self.launches[p.id].jobs for p in self.joined())
+        return min(
+            (settings.max_pilots - len(live), "max_pilots", settings.max_pilots),
+            (settings.max_queued - queued - unused, "max_queued", settings.max_queued),
+        )
+
+    def room(self, now: float) -> int:
+        return 0 if self.obstacle(now) else max(self.limit()[0], 0)
+
+    def expected_wait(self, now: float) -> float:
+        """For a pilot sent now. A queue that has not moved for a while is unlikely to move soon."""
+        in_line = (now - x.requested for x in self.pending() if x.requested >= self.overtaken)
+        return max(self.state.usual_wait or 0.0, next(in_line, 0.0))
+
+    # What keeps pilots away
+
+    def downtime(self, now: float) -> Downtime | None:
+        current = (d for d in self.state.downtimes if d.start <= now and (not d.end or now < d.end))
+        return max(current, key=lambda downtime: downtime.end or float("inf"), default=None)
+
+    def obstacle(self, now: float) -> SiteReason | None:
+        state = self.state
+        if self.retired:
+            return sitereasons.SiteRetired(self.name)
+        if down := self.downtime(now):
+            return sitereasons.SiteDown(self.name, down.start, down.end, down.comment)
+        if self.cannot_call:
+            return sitereasons.SiteCannotCall(self.name)
+        if state.login_error:
+            return sitereasons.SiteLoginLost(self.name, state.login_error)
+        if self.outage:
+            return sitereasons.SiteUnreachable(self.name, self.outage.error, self.outage.retry_at)
+        return self.failing(now) if state.paused and now < state.paused[1] else None
+
+    def obstacle_to_trial(self) -> SiteReason | None:
+        if self.retired:
+            return sitereasons.SiteRetired(self.name)
+        if self.cannot_call:
+            return sitereasons.SiteCannotCall(self.name)
+        live, settings = self.live(), self.settings
+        if len(live) >= settings.max_pilots:
+            return sitereasons.SiteFull(self.name, "max_pilots", settings.max_pilots)
+        if sum(launch.started is None for launch in live) >= settings.max_queued:
+            return sitereasons.SiteFull(self.name, "max_queued", settings.max_queued)
+        return None
+
+    def failing(self, now: float) -> SiteReason | None:
+        state = self.state
+        if not state.paused:
+            return None
+        until = state.paused[1] if now < state.paused[1] else None
+        return sitereasons.SiteFailing(self.name, state.strikes, state.last_error, until)
+
+    def quarantined(self, now: float) -> dict[str, str]:
+        return {node: q.cause for node, q in self.state.quarantined.items() if now < q.until}
+
+    def count(self, total: str, amount: float = 1) -> None:
+        self.state.totals[total] = self.state.totals.get(total, 0) + amount
+
+    # What its pilots are like
+
+    def adorn(self, machine: Machine) -> Machine:
+        """Add what the settings say of its pilots to what one says of itself."""
+        settings = self.settings
+        attributes = {**machine.attributes, "GLIDEIN_Site": self.name, **settings.attrs}
+        expressions = machine.expressions | ({"Start": settings.start} if settings.start else {})
+        return Machine(attributes, expressions, machine.resources, machine.gpus)
+
+    def remember(self, pilot: Pilot, now: float) -> None:
+        machine, kind = pilot.state.machine, _kind_of(pilot.state.machine)
+        lifetime = min(pilot.whole.lifetime, self.settings.walltime)
+        others = [
+            seen
+            for seen in self.state.sightings
+            if _kind_of(seen.machine) != kind and now < seen.at + _SIGHTING_LIFE
+        ]
+        self.state.sightings = [Sighting(now, machine, float(lifetime)), *others][:_SIGHTINGS_KEPT]
+
+    def is_unexplored(self, now: float) -> bool:
+        return not self.state.sightings or now > self.state.sightings[0].at + _NEWS_AFTER
+
+    def imagine(self) -> Iterator[Pilot]:
+        """A guess that claims nothing about the node, then a pilot for each kind of node seen.
+
+        Until one has been seen, nodes are taken to be the usual x86 Linux ones.
+        """
+        settings = self.settings
+        disk = settings.disk * 1024 if settings.disk else _PLENTY_OF_DISK
+        resources = {"Cpus": settings.cpus, "Memory": settings.memory_mib, "Disk": disk}
+        gpus: list[dict[str, bool | int | float | str]] = [{"Id": n} for n in range(settings.gpus)]
+        usual = self.adorn(Machine(_USUAL_NODE, {}, resources, gpus))
+        assumed = Sighting(0.0, usual, settings.walltime * _USABLE_WALLTIME)
+        for number, seen in enumerate([assumed, *(self.state.sightings or [assumed])]):
+            pilot = Pilot(PilotState(0, seen.machine, 0.0, 0.0, site=self.name))
+            pilot.name, pilot.is_guess = f"site {self.name}", number == 0
+            # A job that only just fitted the last pilot would not fit the next.
+            pilot.whole.lifetime = seen.lifetime - (5 if seen.at else 0)
+            yield pilot
+
+
+def _kind_of(machine: Machine) -> object:
+    attributes = {
+        k: v for k, v in machine.attributes.items() if not k.lower().startswith(_OF_ONE_NODE)
+    }
+    gpus = [{k: v for k, v in gpu.items() if k not in _OF_ONE_GPU} for gpu in machine.gpus]
+    return attributes, machine.resources | {"Disk": 0}, gpus

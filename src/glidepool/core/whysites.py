@@ -1,0 +1,75 @@
+"""Follows a waiting job through each site."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from glidepool.core.demand import offer_of, wastes_gpus
+from glidepool.core.job import Job
+from glidepool.core.matchmaker import Matchmaker
+from glidepool.core.mismatch import mismatches, obstacles_to
+from glidepool.core.requests import UnusableRequest, request_of
+from glidepool.core.site import Site
+from glidepool.core.slots import Pilot
+from glidepool.core.waiting import Batch
+from glidepool.model import sitereasons
+from glidepool.model.reasons import Reason
+from glidepool.model.sitereasons import SiteReason
+
+
+def unplaceable(
+    matchmaker: Matchmaker, pilots: Iterable[Pilot], sites: Iterable[Site], job: Job, jobs: str
+) -> list[Reason]:
+    """Why no pilot could run the job even if empty, nor any site's; nothing if one could."""
+    batch = matchmaker.batch_for(job, ())
+    if any(matchmaker.hosts(job, batch)):
+        return []
+    candidates, misfits = list(pilots), []
+    for site in (site for site in sites if not site.retired):
+        if not (reason := misfit(matchmaker, site, job, batch)):
+            return []
+        misfits.append(reason)
+        if isinstance(reason, sitereasons.SiteUnfit):
+            candidates += _stand_ins(site, job.now)
+    if misfits and not candidates:
+        return [*misfits]
+    return [*mismatches(job, jobs, candidates, matchmaker.classes.resources), *misfits]
+
+
+def _stand_ins(site: Site, now: float) -> list[Pilot]:
+    return [site.guess.pilot] if site.is_unexplored(now) else [m.pilot for m in site.models]
+
+
+def misfit(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> SiteReason | None:
+    """Why no pilot would ever be sent there for the job."""
+    if offer := offer_of(matchmaker, site, job, batch):
+        return sitereasons.SiteIsForGpus(site.name) if wastes_gpus(site, offer.request) else None
+    resources = matchmaker.classes.resources
+    try:
+        found = [
+            obstacles_to(job, request_of(job, resources, p.whole), p)
+            for p in _stand_ins(site, job.now)
+        ]
+    except UnusableRequest as error:
+        return sitereasons.SiteUnfit(site.name, [job.name(error.key)])
+    return sitereasons.SiteUnfit(site.name, [str(obstacle) for obstacle in min(found, key=len)])
+
+
+def at_site(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> list[SiteReason]:
+    now = job.now
+    if reason := misfit(matchmaker, site, job, batch) or site.obstacle(now):
+        return [reason]
+    found = [failing] if (failing := site.failing(now)) else []
+    pending = site.pending()
+    if queued := [launch for launch in pending if launch.batch_id and not launch.started]:
+        offer = offer_of(matchmaker, site, job, batch)
+        waited, probing = now - queued[0].requested, bool(offer and not offer.sure)
+        found.append(
+            sitereasons.SiteQueued(site.name, len(queued), waited, queued[0].reason, probing)
+        )
+    if coming := len(pending) - len(queued) + site.wanted:
+        found.append(sitereasons.SiteStarting(site.name, coming))
+    room, setting, limit = site.limit()
+    if room <= 0:
+        found.append(sitereasons.SiteFull(site.name, setting, limit))
+    return found or [sitereasons.SiteNotNeeded(site.name)]

@@ -1,0 +1,137 @@
+"""Why a site is not running a job. See `glidepool.model.reasons`."""
+
+from __future__ import annotations
+
+from glidepool.model.reasons import Reason, clock, counted, length, sentence
+
+
+class SiteReason(Reason, frozen=True):
+    site: str
+
+    @property
+    def detail(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def message(self) -> str:
+        return f"Site {self.site} {self.detail}"
+
+
+class SiteUnfit(SiteReason, frozen=True):
+    clauses: list[str]
+
+    @property
+    def detail(self) -> str:
+        return f"does not fit: its pilots fail {' and '.join(self.clauses)}."
+
+
+class SiteIsForGpus(SiteReason, frozen=True):
+    @property
+    def detail(self) -> str:
+        return "has GPU pilots, which are not sent for a job that asks for no GPU."
+
+
+class SiteRetired(SiteReason, frozen=True):
+    @property
+    def detail(self) -> str:
+        return "is no longer in pool.toml. Its running pilots finish their jobs and leave."
+
+
+class SiteDown(SiteReason, frozen=True):
+    start: float
+    end: float | None
+    comment: str
+
+    @property
+    def detail(self) -> str:
+        end = f"until {clock(self.end)}" if self.end else f"until `glidepool site up {self.site}`"
+        comment = f": {sentence(self.comment)}" if self.comment else "."
+        return f"is in downtime since {clock(self.start)}, {end}{comment}"
+
+
+class SiteCannotCall(SiteReason, frozen=True):
+    @property
+    def detail(self) -> str:
+        return (
+            "gets no pilots, because the pool listens only on loopback, where they cannot reach it. "
+            'Under [pool] in pool.toml, set `listen = "0.0.0.0:9618"` and restart the pool; or, '
+            "if a tunnel leads here, set `advertise` to its far end."
+        )
+
+
+class SiteLoginLost(SiteReason, frozen=True):
+    error: str
+
+    @property
+    def detail(self) -> str:
+        return (
+            f"refused our login, which is not being retried: {sentence(self.error)} "
+            f"Log in again, then run `glidepool site up {self.site}`."
+        )
+
+
+class SiteUnreachable(SiteReason, frozen=True):
+    error: str
+    retry_at: float
+
+    @property
+    def detail(self) -> str:
+        return (
+            f"cannot be reached: {sentence(self.error)} The next try is at {clock(self.retry_at)}."
+        )
+
+
+class SiteFailing(SiteReason, frozen=True):
+    failures: int
+    error: str
+    probe_at: float | None
+    """None once the pause is over."""
+
+    @property
+    def detail(self) -> str:
+        after = (
+            f"One more goes at {clock(self.probe_at)}" if self.probe_at else "One at a time goes"
+        )
+        return (
+            f"is failing: {counted(self.failures, 'pilot')} in a row. The last: "
+            f"{sentence(self.error)} {after}, to see whether it has recovered."
+        )
+
+
+class SiteFull(SiteReason, frozen=True):
+    setting: str
+    limit: int
+
+    @property
+    def detail(self) -> str:
+        return f"is at its limit of {self.setting} = {self.limit}."
+
+
+class SiteQueued(SiteReason, frozen=True):
+    pilots: int
+    waited: float
+    reason: str
+    probing: bool
+
+    @property
+    def detail(self) -> str:
+        said = f"; its batch system says: {sentence(self.reason)}" if self.reason else "."
+        probe = " Only a pilot can tell whether its nodes suit the job." if self.probing else ""
+        return (
+            f"has {counted(self.pilots, 'pilot')} waiting in its queue, "
+            f"the oldest for {length(self.waited)}{said}{probe}"
+        )
+
+
+class SiteStarting(SiteReason, frozen=True):
+    pilots: int
+
+    @property
+    def detail(self) -> str:
+        return f"has {counted(self.pilots, 'pilot')} on the way."
+
+
+class SiteNotNeeded(SiteReason, frozen=True):
+    @property
+    def detail(self) -> str:
+        return "fits, but the pilots that are running or on their way should reach the job sooner."

@@ -1,0 +1,152 @@
+"""Routes about sites and their pilots. See `glidepool.model.siteapi`."""
+
+from __future__ import annotations
+
+import difflib
+import time
+from collections.abc import Iterable
+
+from aiohttp import web
+
+from glidepool.core.site import Site
+from glidepool.model import siteapi
+from glidepool.model.state import Downtime, Launch
+from glidepool.server.problems import Problem, body_of, encode, reply
+from glidepool.server.reactor import Reactor
+from glidepool.server.sites import Sites
+from glidepool.server.siteviews import pilot_view, site_view
+from glidepool.sites.adapter import SiteError
+
+_LATEST_DATE = 4e9
+
+
+class SiteRoutes:
+    def __init__(self, reactor: Reactor, sites: Sites) -> None:
+        self._reactor, self._workers = reactor, sites.workers
+
+    async def list_sites(self, _: web.Request) -> web.Response:
+        return reply(self._views(self._named(None)))
+
+    async def pilots(self, request: web.Request) -> web.Response:
+        query = await body_of(request, siteapi.PilotQuery)
+        sites = self._named(query.get("sites") or None)
+        if ids := query.get("ids"):
+            launches = [self._launch(sites, id) for id in ids]
+        else:
+            launches = [
+                x for site in sites for x in self._launches(site, query.get("ended", False))
+            ]
+        return reply([pilot_view(self._reactor.engine, launch) for launch in launches])
+
+    async def remove(self, request: web.Request) -> web.Response:
+        asked = await body_of(request, siteapi.RemovePilots)
+        (site,) = self._named([asked["site"]])
+        named = [self._launch([site], id) for id in asked["ids"]] if "ids" in asked else site.live()
+        launches = [launch for launch in named if launch.ended is None]
+        with self._reactor.changing() as now:
+            for launch in launches:
+                self._reactor.engine.factory.remove(site, launch, now)
+        await self._reactor.committed()
+        return reply([launch.id for launch in launches])
+
+    async def downtime(self, request: web.Request) -> web.Response:
+        asked = await body_of(request, siteapi.DowntimeRequest)
+        reactor, sites = self._reactor, self._named(asked["sites"])
+        if not reactor.store.reply(asked["key"]):
+            with reactor.changing() as now:
+                at, until = max(asked.get("at", now), now), asked.get("until")
+                if until is not None and until <= at:
+                    raise Problem(400, "A downtime must end in the future, and after it starts.")
+                if max(at, until or 0) > _LATEST_DATE:
+                    raise Problem(400, "That time is too far in the future.")
+                factory = reactor.engine.factory
+                for site in sites:
+                    if asked["action"] == "down":
+                        factory.down(site, Downtime(at, until, asked.get("comment", "")), now)
+                    elif asked["action"] == "unschedule":
+                        factory.unschedule(site, now)
+                    else:
+                        factory.up(site, at)
+                        if at == now:
+                            factory.forgive(site)
+                reactor.store.set_reply(asked["key"], b"{}", now)
+        await reactor.committed()
+        return reply(self._views(sites))
+
+    async def check(self, request: web.Request) -> web.Response:
+        asked = await body_of(request, siteapi.CheckRequest)
+        reactor, (site,) = self._reactor, self._named([asked["site"]])
+        if not (answer := reactor.store.reply(asked["key"])):
+            with reactor.changing() as now:
+                if obstacle := site.obstacle_to_trial():
+                    raise Problem(409, obstacle.message)
+                reactor.engine.factory.try_again(site)
+                answer = encode(
+                    pilot_view(reactor.engine, self._workers[site.name].send_trial(site, now))
+                )
+                reactor.store.set_reply(asked["key"], answer, now)
+        await reactor.committed()
+        return reply(answer)
+
+    async def logs(self, request: web.Request) -> web.Response:
+        asked = await body_of(request, siteapi.LogQuery)
+        (site,) = self._named([asked["site"]])
+        if ids := asked.get("ids"):
+            launches = [self._launch([site], id) for id in ids]
+        else:
+            started = [launch for launch in self._launches(site, ended=True) if launch.started]
+            launches = started[-max(asked.get("last", 3), 1) :]
+        texts = await self._live_logs(site, [x for x in launches if not x.collected])
+        store, engine = self._reactor.store.sites, self._reactor.engine
+        return reply(
+            [
+                siteapi.PilotLog(
+                    pilot=pilot_view(engine, x), text=texts.get(x.id) or store.log(x.id)
+                )
+                for x in launches
+            ]
+        )
+
+    async def _live_logs(self, site: Site, launches: list[Launch]) -> dict[int, str]:
+        if not launches or site.state.login_error:
+            return {}
+        try:
+            return await self._workers[site.name].read_logs(site, launches)
+        except SiteError as error:
+            raise Problem(502, f"Cannot fetch logs from site {site.name}: {error}") from None
+
+    def _views(self, sites: Iterable[Site]) -> list[siteapi.SiteInfo]:
+        now, workers = time.time(), self._workers
+        return [site_view(site, workers[site.name].warning(now), now) for site in sites]
+
+    def _named(self, names: list[str] | None) -> list[Site]:
+        self._reactor.settle()
+        sites = self._reactor.engine.factory.sites
+        for name in (name for name in names or () if name not in sites):
+            near = difflib.get_close_matches(name, sites, n=1)
+            known = (
+                f"Did you mean {near[0]}?" if near else f"The sites: {', '.join(sites) or 'none'}."
+            )
+            raise Problem(
+                404,
+                f"There is no site {name!r}. {known} "
+                "After editing pool.toml, run `glidepool reconfig`.",
+            )
+        return (
+            list(sites.values())
+            if names is None
+            else [sites[name] for name in dict.fromkeys(names)]
+        )
+
+    def _launches(self, site: Site, ended: bool) -> list[Launch]:
+        if not ended:
+            return site.live()
+        launches = [*self._reactor.store.sites.collected(site.name), *site.launches.values()]
+        return sorted(launches, key=lambda launch: launch.id)
+
+    def _launch(self, sites: list[Site], id: int) -> Launch:
+        held = (site.launches[id] for site in sites if id in site.launches)
+        launch = next(held, None) or self._reactor.store.sites.launch(id)
+        if not launch or launch.site not in {site.name for site in sites}:
+            raise Problem(404, f"There is no pilot {id} there. See `glidepool site pilots --all`.")
+        return launch

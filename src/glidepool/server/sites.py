@@ -1,0 +1,135 @@
+"""Starts a worker for each site in the settings, and reads the settings again on request."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+
+import msgspec
+from aiohttp import web
+from msgspec.structs import replace
+
+from glidepool.core.site import Site
+from glidepool.formats.poolfile import SettingsError, read_settings
+from glidepool.model.home import Home
+from glidepool.model.settings import Address, Settings, SiteSettings
+from glidepool.model.siteapi import Reconfigured
+from glidepool.pilot.protocol import Ticket
+from glidepool.server.identity import Identity
+from glidepool.server.listening import addresses
+from glidepool.server.pilots import invite
+from glidepool.server.problems import Problem, reply
+from glidepool.server.reactor import Reactor
+from glidepool.server.siteworker import SiteWorker
+from glidepool.sites.adapter import Context
+from glidepool.sites.kinds import adapter_type, known_kinds
+
+_TICKET_LIFE = 90 * 86400.0
+"""Longer than any queue: the ticket is withdrawn when its pilot ends or is cancelled."""
+_CANCEL_PATIENCE = 30.0
+
+
+def load_settings(home: Home) -> Settings:
+    def settings_type(kind: str) -> type[SiteSettings] | None:
+        adapter = adapter_type(kind)
+        return adapter.settings_type if adapter else None
+
+    return read_settings(home.settings, settings_type, known_kinds)
+
+
+class Sites:
+    def __init__(self, home: Home, reactor: Reactor, identity: Identity) -> None:
+        self._home, self._reactor, self._identity = home, reactor, identity
+        self.workers: dict[str, SiteWorker] = {}
+        reactor.on_commit.append(lambda _: self._nudge())
+
+    def start(self) -> None:
+        """Call inside `changing`."""
+        store = self._reactor.store
+        if (pool := store.fact("pool_id")) is None:
+            store.set_fact("pool_id", pool := secrets.randbits(62))
+        for name, settings in self._reactor.settings.sites.items():
+            worker = self.workers.get(name)
+            if worker and not worker.task.done() and worker.settings == settings:
+                continue
+            unique = hashlib.sha256(f"{pool}/{name}".encode()).hexdigest()[:10]
+            context = Context(name, f"glidepool-{unique}", f"{self._home.directory}/sites/{name}")
+            os.makedirs(context.directory, 0o700, exist_ok=True)
+            kind = adapter_type(settings.kind)
+            assert kind
+            if worker and not worker.task.done():
+                worker.use(kind(settings, context))
+            else:
+                self.workers[name] = SiteWorker(
+                    self._reactor, kind(settings, context), self._invite
+                )
+
+    async def stop(self) -> None:
+        """Cancel the pilots that are queued. Those that have joined carry on with their jobs."""
+        reactor = self._reactor
+        with reactor.changing() as now:
+            reactor.engine.factory.close(now)
+
+        def settled() -> bool:
+            sites = reactor.engine.factory.sites.values()
+            reachable = (site for site in sites if not site.outage and not site.state.login_error)
+            return all(x.registered for site in reachable for x in site.launches.values())
+
+        await reactor.until(settled, _CANCEL_PATIENCE)
+        tasks = [worker.task for worker in self.workers.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def reconfig(self, _: web.Request) -> web.Response:
+        reactor, old = self._reactor, self._reactor.settings
+        try:
+            new = load_settings(self._home)
+        except SettingsError as error:
+            raise Problem(400, f"{error} The old settings stay in force.") from None
+        warnings = []
+        if new.pool.listen != old.pool.listen:
+            warnings.append("`listen` takes effect after `glidepool down` and `glidepool up`.")
+            new = replace(new, pool=replace(new.pool, listen=old.pool.listen))
+        with reactor.changing() as now:
+            reactor.settings = new
+            reactor.engine.configure(new, now)
+            self.start()
+        await reactor.committed()
+        sites = reactor.engine.factory.sites.values()
+        warnings += [reason.message for s in sites if s.cannot_call and (reason := s.obstacle(now))]
+        return reply(Reconfigured(changes=list(_differences(old, new)), warnings=warnings))
+
+    def _nudge(self) -> None:
+        for worker in self.workers.values():
+            worker.nudge()
+
+    def _invite(self, site: Site, now: float) -> tuple[int, Ticket]:
+        port, own = self._identity.port, site.settings.advertise
+        public, loopback = addresses(self._reactor.settings.pool, port)
+        address = loopback if site.settings.on_this_host else public
+        url = f"https://{Address(own.host, own.port or port) if own else address}"
+        return invite(self._reactor, url, self._identity.authority, now + _TICKET_LIFE)
+
+
+def _differences(old: Settings, new: Settings) -> Iterator[str]:
+    """Names only: a value may be a secret."""
+
+    def changed(before: msgspec.Struct, after: msgspec.Struct) -> str:
+        names = after.__struct_fields__
+        return ", ".join(n for n in names if getattr(before, n, None) != getattr(after, n))
+
+    if names := changed(old.pool, new.pool):
+        yield f"Changed the pool's {names}."
+    if old.concurrency_limits != new.concurrency_limits:
+        yield "Changed the concurrency limits."
+    for name in old.sites.keys() - new.sites.keys():
+        yield f"Removed site {name}; its queued pilots are cancelled, and the rest drain."
+    for name, site in new.sites.items():
+        if name not in old.sites:
+            yield f"Added site {name}."
+        elif names := changed(old.sites[name], site):
+            yield f"Changed site {name}: {names}."
