@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from glidepool.core.site import Site
 from glidepool.formats.poolfile import SettingsError, read_settings
 from glidepool.model.home import Home
-from glidepool.model.settings import Address, Settings, SiteSettings
+from glidepool.model.settings import Address, Settings
 from glidepool.model.siteapi import Reconfigured
 from glidepool.pilot.protocol import Ticket
 from glidepool.server.identity import Identity
@@ -25,7 +25,7 @@ from glidepool.server.problems import Problem, reply
 from glidepool.server.reactor import Reactor
 from glidepool.server.siteworker import SiteWorker
 from glidepool.sites.adapter import Context
-from glidepool.sites.kinds import adapter_type, known_kinds
+from glidepool.sites.kinds import adapter_type, known_kinds, settings_type
 
 _TICKET_LIFE = 90 * 86400.0
 """Longer than any queue: the ticket is withdrawn when its pilot ends or is cancelled."""
@@ -33,10 +33,6 @@ _CANCEL_PATIENCE = 30.0
 
 
 def load_settings(home: Home) -> Settings:
-    def settings_type(kind: str) -> type[SiteSettings] | None:
-        adapter = adapter_type(kind)
-        return adapter.settings_type if adapter else None
-
     return read_settings(home.settings, settings_type, known_kinds)
 
 

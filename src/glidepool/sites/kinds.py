@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any
 
+from glidepool.model.settings import SiteSettings
 from glidepool.sites.adapter import Adapter
 
 ENTRY_POINT_GROUP = "glidepool.sites"
@@ -14,6 +15,11 @@ _BUILT_IN = ("arc", "gridengine", "htcondor", "kubernetes", "local", "slurm")
 
 def known_kinds() -> list[str]:
     return sorted({*_BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names})
+
+
+def settings_type(kind: str) -> type[SiteSettings] | None:
+    adapter = adapter_type(kind)
+    return adapter.settings_type if adapter else None
 
 
 def adapter_type(kind: str) -> type[Adapter[Any]] | None:
