@@ -25,7 +25,7 @@ def test_version(glidepool):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_help(name, capsys):
     with pytest.raises(SystemExit, match="0"):
-        main([name, "--help"])
+        main([*name.split(), "--help"])
     assert capsys.readouterr().out.startswith(f"usage: glidepool {name} ")
 
 
@@ -45,6 +45,18 @@ def test_every_command_has_help(name, capsys):
         ("run --count 0 -- true", "not a whole number from 1"),
         ("wait 1 --timeout soon", "not a time"),
         ("submit a.sub b.sub", "not of the form name=value"),
+        ("site", "usage: glidepool site COMMAND"),
+        ("site chek a", "Did you mean `glidepool site check`?"),
+        ("sites", "Did you mean `glidepool site list`?"),
+        ("site down", "name the sites or give --all"),
+        ("site down a --until 03/04/2090", "write YYYY-MM-DD HH:MM"),
+        ("site down a --at 2h --until 3h", "the length with --for"),
+        ("site down a --at 2090-01-02T00:00 --until 2090-01-01T00:00", "later than --at"),
+        ("site up a --unschedule --at 2h", "cannot be combined"),
+        ("site pilots --remove 3", "name the site"),
+        ("site pilots a --remove 3 all", "not both"),
+        ("site logs a 3 --last 2", "cannot be combined"),
+        ("q --by colour", "choose from"),
         ("up --slots -1", "not a whole number"),
     ],
 )
@@ -56,6 +68,7 @@ def test_wrong_usage_exits_2_with_advice(glidepool, line, advice):
     ("line", "cause"),
     [
         ("q", "Start it with `glidepool up`"),
+        ("site list", "Start it with `glidepool up`"),
         ("wait 1", "Start it with `glidepool up`"),
         ("submit absent.sub", "absent.sub"),
         ("run -- no-such-program", "no-such-program: command not found"),

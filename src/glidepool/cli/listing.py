@@ -22,7 +22,9 @@ _CLUSTERS_HINTED = 3
 
 def q_arguments(parser: ArgumentParser) -> None:
     _listing_arguments(parser)
-    parser.add_argument("--jobs", action="store_true", help="a row for each job, however many")
+    rows = parser.add_mutually_exclusive_group()
+    rows.add_argument("--jobs", action="store_true", help="a row for each job, however many")
+    rows.add_argument("--by", choices=["site"], help="a row for each site, and why jobs failed")
 
 
 def history_arguments(parser: ArgumentParser) -> None:
@@ -47,13 +49,20 @@ def _listing_arguments(parser: ArgumentParser) -> None:
 def q(pool: Pool, args: Namespace) -> int:
     chosen: dict[str, Any] = {"constraint": args.constraint, "phases": args.state}
     if args.json:
-        print_json(map(_as_json, pool.jobs(*args.ids, **chosen)))
+        if args.by:
+            print_json(pool.by_site(*args.ids, **chosen))
+        else:
+            print_json(map(_as_json, pool.jobs(*args.ids, **chosen)))
         return 0
     overview = pool.summary(*args.ids, **chosen)
     if not overview.total:
         say("No jobs match." if any(chosen.values()) else "No jobs yet.")
         return 0
-    if args.ids or args.jobs or overview.total <= FEW_JOBS:
+    if args.by:
+        from glidepool.cli.site.reports import print_jobs_by_site
+
+        print_jobs_by_site(pool.by_site(*args.ids, **chosen))
+    elif args.ids or args.jobs or overview.total <= FEW_JOBS:
         _print_jobs(pool.jobs(*args.ids, **chosen))
     else:
         _print_clusters(overview.clusters)

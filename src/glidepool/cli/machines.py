@@ -12,7 +12,8 @@ from glidepool.client.results import Pilot
 
 HOW_TO_GET_SLOTS = (
     "To run jobs on this host: glidepool up --slots N\n"
-    "To add another host: glidepool pilot --write-ticket FILE"
+    "To add another host: glidepool pilot --write-ticket FILE\n"
+    "To add a cluster: glidepool site list"
 )
 _MEBIBYTES = {"Memory": 1, "Disk": 1 / 1024}
 _JOBS_SHOWN = 4
@@ -28,6 +29,8 @@ def status(pool: Pool, args: Namespace) -> int:
         print_json(pilot._asdict() for pilot in pilots)
     elif pilots:
         _print_pilots(pilots)
+    elif pool.sites.list():
+        say("No pilots have joined. They go to the sites when jobs wait: glidepool site list")
     else:
         say(f"No pilots, so no job can run.\n{HOW_TO_GET_SLOTS}")
     return 0
@@ -38,6 +41,7 @@ def _print_pilots(pilots: list[Pilot]) -> None:
     rows = (
         (
             pilot.name,
+            pilot.site or "",
             pilot.state,
             *(_free_of_total(pilot, name) for name in resources),
             " ".join(pilot.jobs[:_JOBS_SHOWN])
@@ -45,7 +49,8 @@ def _print_pilots(pilots: list[Pilot]) -> None:
         )
         for pilot in pilots
     )
-    print_table(("PILOT", "STATE", *(f">FREE {name.upper()}" for name in resources), "JOBS"), rows)
+    free = (f">FREE {name.upper()}" for name in resources)
+    print_table(("PILOT", "SITE", "STATE", *free, "JOBS"), rows)
     cpus = sum(pilot.total["Cpus"] for pilot in pilots)
     busy = cpus - sum(pilot.free["Cpus"] for pilot in pilots)
     running = count(sum(len(pilot.jobs) for pilot in pilots))

@@ -2,6 +2,7 @@
 
 Start-up is most of what a command costs, so only the chosen one is imported. A command NAME is two
 functions in its module: `NAME_arguments(parser)`, and `NAME(pool, args)`, which returns the status.
+For a command of two words, NAME has an underscore between them.
 """
 
 from __future__ import annotations
@@ -42,13 +43,26 @@ SECTIONS = {
         "pilot": ("joining", "run jobs on this host"),
         "drain": ("machines", "let pilots finish their jobs and leave"),
     },
+    "Sites": {
+        "site list": ("site.reports", "show each site's pilots, and what is wrong"),
+        "site compare": ("site.reports", "compare the pilots that started with those that joined"),
+        "site pilots": ("site.pilots", "list or remove pilots, with their batch ids"),
+        "site logs": ("site.pilots", "print what a site's pilots wrote"),
+        "site check": ("site.checking", "send one trial pilot, and report each step"),
+        "site down": ("site.downtime", "send no pilots to a site, from now or later"),
+        "site up": ("site.downtime", "end a site's downtime, pause or lost login"),
+        "site import": ("site.importing", "turn glideinWMS factory XML into settings"),
+    },
     "The pool": {
         "up": ("serving", "start the pool"),
         "down": ("serving", "stop the pool; its queue is kept"),
+        "reconfig": ("serving", "read pool.toml again, without a restart"),
         "shims": ("serving", "write the condor_* commands into a directory"),
     },
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+_GROUPS = {name.split()[0] for name in COMMANDS if " " in name}
+_HELP = ("-h", "--help", "help")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -76,8 +90,13 @@ def main(argv: list[str] | None = None) -> int:
 def _dispatch(argv: list[str]) -> int:
     name, *rest = argv or ["--help"]
     if name == "help" and rest:
-        name, rest = rest[0], ["--help"]
-    if name in ("-h", "--help", "help"):
+        name, rest = rest[0], [*rest[1:], "--help"]
+    if name in _GROUPS:
+        if not rest or rest[0] in _HELP:
+            say(_overview(f"{name} "), sys.stdout if rest else sys.stderr)
+            return 0 if rest else 2
+        name = f"{name} {rest.pop(0)}"
+    if name in _HELP:
         say(_overview(), sys.stdout if argv else sys.stderr)
         return 0 if argv else 2
     if name == "--version":
@@ -88,6 +107,7 @@ def _dispatch(argv: list[str]) -> int:
         return 2
     module_name, summary = COMMANDS[name]
     module = import_module(f"glidepool.cli.{module_name}")
+    function = name.replace(" ", "_")
     parser = ArgumentParser(
         prog=f"glidepool {name}",
         description=f"{summary[0].upper()}{summary[1:]}.",
@@ -98,29 +118,33 @@ def _dispatch(argv: list[str]) -> int:
         ),
     )
     parser.set_defaults(usage_error=parser.error)
-    getattr(module, f"{name}_arguments")(parser)
+    getattr(module, f"{function}_arguments")(parser)
     for word in rest:
         if word.encode(errors="replace").decode() != word:
             parser.error(f"the argument {os.fsencode(word)!r} is not UTF-8")
     # Options may stand anywhere, except that `run` leaves those after its command alone.
     args = parser.parse_args(rest) if name == "run" else parser.parse_intermixed_args(rest)
     with Pool(notify=remark) as pool:
-        status: int = getattr(module, name)(pool, args)
+        status: int = getattr(module, function)(pool, args)
     return status
 
 
-def _overview() -> str:
-    lines = ["usage: glidepool COMMAND [options]"]
+def _overview(group: str = "") -> str:
+    lines = [f"usage: glidepool {group}COMMAND [options]"]
     for title, section in SECTIONS.items():
-        lines += ["", f"{title}:", *(f"  {name:9}{entry[1]}" for name, entry in section.items())]
-    return "\n".join([*lines, "", "See `glidepool COMMAND --help`, and `glidepool --version`."])
+        if names := [name for name in section if name.startswith(group)]:
+            lines += ["", f"{title}:", *(f"  {name:14}{section[name][1]}" for name in names)]
+    closing = f"See `glidepool {group}COMMAND --help`, and `glidepool --version`."
+    return "\n".join([*lines, "", closing])
 
 
 def _suggestion(name: str) -> str:
     from difflib import get_close_matches
 
     synonyms = {"queue": "q", "ls": "q", "remove": "rm", "cancel": "rm", "kill": "rm"}
-    synonyms |= {"start": "up", "stop": "down", "version": "--version"}
+    synonyms |= {"start": "up", "stop": "down", "version": "--version", "reload": "reconfig"}
+    synonyms |= {"sites": "site list", "site ls": "site list", "site status": "site list"}
+    synonyms |= {"site rm": "site pilots NAME --remove", "site test": "site check"}
     for match in get_close_matches(name, [*COMMANDS, *synonyms], n=1):
         return f"Did you mean `glidepool {synonyms.get(match, match)}`?"
     return "See `glidepool --help`."

@@ -5,8 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, ArgumentTypeError
 
 from glidepool.client.selecting import is_job_id
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+from glidepool.model.durations import parse_duration
 
 
 def add_ids(parser: ArgumentParser, nargs: str = "*") -> None:
@@ -42,10 +41,10 @@ def positive(text: str) -> int:
 
 
 def seconds(text: str) -> float:
-    number, unit = (text[:-1], text[-1]) if text[-1:] in _SECONDS else (text, "s")
-    if not number.replace(".", "", 1).isdecimal():
+    length = 0.0 if text in ("0", "0s") else parse_duration(text)
+    if length is None:
         raise ArgumentTypeError(f"{text!r} is not a time, such as 90, 90s, 15m, 2h or 1d")
-    return float(number) * _SECONDS[unit]
+    return length
 
 
 def assignment(text: str) -> tuple[str, str]:

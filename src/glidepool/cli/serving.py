@@ -1,7 +1,8 @@
-"""`up`, `down` and `shims`."""
+"""`up`, `down`, `reconfig` and `shims`."""
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -9,11 +10,12 @@ from contextlib import suppress
 from shlex import quote
 
 from glidepool.cli.machines import HOW_TO_GET_SLOTS
-from glidepool.cli.options import natural
-from glidepool.cli.terminal import paragraph, say
+from glidepool.cli.options import add_json, natural
+from glidepool.cli.terminal import paragraph, remark, say
 from glidepool.cli.wording import count
 from glidepool.client.errors import Unreachable
 from glidepool.client.pool import Pool
+from glidepool.model.siteapi import SiteInfo
 
 
 def up_arguments(parser: ArgumentParser) -> None:
@@ -34,8 +36,34 @@ def up(pool: Pool, args: Namespace) -> int:
     slots_here = info["local_slots"]
     here = "" if slots_here is None else f", with {count(slots_here, 'slot')} on this host"
     say(f"{'Started the pool' if started else 'The pool is running'} in {pool.home}{here}.")
-    if slots_here is None and not info["pilots"]:
+    if sites := pool.sites.list():
+        say(f"It sends pilots to {count(len(sites), 'site')} when jobs wait.")
+        _mention_blocked(sites)
+    elif slots_here is None and not info["pilots"]:
         say(f"It has no slots yet, so jobs will wait.\n{HOW_TO_GET_SLOTS}")
+    return 0
+
+
+def _mention_blocked(sites: list[SiteInfo]) -> None:
+    for site in sites:
+        if site["state"] == "blocked":
+            remark(f"Warning: {site['name']} is blocked. {site['message']}")
+
+
+def reconfig_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
+    parser.epilog = "If the file has a mistake, the pool keeps its old settings."
+
+
+def reconfig(pool: Pool, args: Namespace) -> int:
+    outcome = pool.reconfig()
+    if args.json:
+        print(json.dumps(outcome))
+        return 0
+    say("\n".join(outcome["changes"]) or "Nothing has changed.")
+    for warning in outcome["warnings"]:
+        remark(f"Warning: {warning}")
+    _mention_blocked(pool.sites.list())
     return 0
 
 

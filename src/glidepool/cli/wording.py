@@ -8,6 +8,8 @@ from collections.abc import Mapping
 
 from glidepool.model.api import Phase
 
+_HALF_A_YEAR = 183 * 86400
+
 
 def count(number: int, noun: str = "job") -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
@@ -35,10 +37,12 @@ def duration(seconds: float) -> str:
 
 
 def moment(at: float | None) -> str:
-    """The time of day if it is today's, else the date too."""
+    """The time of day if it is today's, else the date too, with the year if it is far off."""
     if not at:
         return ""
     local = time.localtime(at)
+    if abs(at - time.time()) > _HALF_A_YEAR:
+        return time.strftime("%Y-%m-%d %H:%M", local)
     return time.strftime("%H:%M:%S" if local[:3] == time.localtime()[:3] else "%b %d %H:%M", local)
 
 

@@ -26,6 +26,8 @@ class Check(NamedTuple):
     ok: bool
     """It joined the pool."""
     timed_out: bool
+    error: str
+    """Why it did not: its own error, or the site's."""
     pilot: SitePilot
     log: str
     """The end of what it wrote, if it did not join."""
@@ -86,22 +88,31 @@ class Sites:
         """
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         pilot: SitePilot = self._post("check", {"key": new_key(), "site": site})
-        pause = _FIRST_POLL
+        pause, outage = _FIRST_POLL, ""
         try:
             on_change(pilot)
-            while not _has_verdict(pilot) and (left := deadline - time.monotonic()) > 0:
+            while not (outage or _has_verdict(pilot)) and (left := deadline - time.monotonic()) > 0:
                 time.sleep(min(pause, left))
                 pause = min(pause * 1.2, _LONGEST_POLL)
                 if (latest := self.pilots(ids=[pilot["id"]])[0]) != pilot:
                     on_change(pilot := latest)
+                outage = self._outage(site) if pilot["phase"] == "submitting" else ""
         finally:
             if undecided := pilot["registered"] is None and pilot["phase"] != "ended":
                 self.remove(site, pilot["id"])
-        joined, log = pilot["registered"] is not None, ""
-        if not joined:
+        if pilot["registered"] is not None:
+            return Check(ok=True, timed_out=False, error="", pilot=pilot, log="")
+        log = ""
+        if pilot["batch_id"]:
             with suppress(GlidepoolError):  # The verdict stands even if the site keeps its log.
                 log = "".join(each["text"] for each in self.logs(site, pilot["id"]))
-        return Check(joined, undecided, pilot, log)
+        error = outage or pilot["error"]
+        return Check(False, undecided and not error, error, pilot, log)
+
+    def _outage(self, name: str) -> str:
+        """The pool keeps a pilot whose submission failed until the site can be asked about it."""
+        cut_off = (each for each in self.list() if each["state"] in ("unreachable", "blocked"))
+        return next((each["message"] for each in cut_off if each["name"] == name), "")
 
     def _downtime(
         self, action: str, sites: Sequence[str], all: bool, details: dict[str, object]

@@ -147,10 +147,15 @@ def _start_pool(connection: Connection, notify: Callable[[str], None]) -> None:
     info, started = daemon.start(connection)
     if not started:
         return
-    if info["local_slots"] is None:
+    # With sites, this is likely a login node, where jobs are not welcome unless asked for.
+    sites = len(connection.call("GET", "/v1/sites"))
+    if info["local_slots"] is None and not sites:
         info, _ = daemon.start(connection, len(os.sched_getaffinity(0)))
-    slots = info["local_slots"]
+    slots = info["local_slots"] or 0
+    means = f"{slots} slot{'' if slots == 1 else 's'} on this machine"
+    if sites:
+        means = f"{sites} site{'' if sites == 1 else 's'}, and {means}"
     notify(
-        f"Started a pool in {connection.home.directory} with {slots} "
-        f"slot{'' if slots == 1 else 's'} on this machine. Stop it with `glidepool down`."
+        f"Started a pool in {connection.home.directory} with {means}. "
+        "Stop it with `glidepool down`."
     )

@@ -1,0 +1,1 @@
+"""The `glidepool site ...` commands."""

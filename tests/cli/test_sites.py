@@ -1,0 +1,122 @@
+"""`glidepool site ...` and `reconfig`, on sites whose pilots are local processes."""
+
+import json
+import signal
+import time
+
+import pytest
+from cli.sites import SitePool
+from processes import eventually
+
+
+@pytest.fixture
+def glidepool(tmp_path, home):
+    return SitePool(tmp_path, home)
+
+
+def test_a_pool_without_sites_says_how_to_add_one_and_reconfig_adds_it(glidepool):
+    glidepool("up")
+    assert str(glidepool.settings) in glidepool("site list").stdout
+    assert glidepool.json("site list") == glidepool.json("site compare") == []
+    assert glidepool("reconfig").stdout == "Nothing has changed.\n"
+
+    glidepool.configure(campus={"cpus": 2, "memory": "1GB"})
+    assert "campus" in glidepool("reconfig").stdout
+    assert " ".join(glidepool.rows("site list")[0]) == "campus local ok 2 cores, 1 GB 0 0 0 0 0 -"
+    assert "glidepool site list" in glidepool("status").stdout
+    assert "slots" not in glidepool("up").stdout
+
+
+def test_bad_settings_are_refused_and_the_old_ones_stay(glidepool):
+    glidepool.up(campus={"cpus": 2})
+    glidepool.configure(campus={"cpus": 4, "max_pliots": 3})
+    assert "Did you mean max_pilots" in glidepool("reconfig", status=1).stderr
+    assert glidepool.site("campus")["cpus"] == 2
+
+
+def test_up_mentions_a_site_whose_pilots_could_not_call_home(glidepool):
+    glidepool.settings.write_text('[sites.far]\nkind = "slurm"\nssh = "login.invalid"\n')
+    assert "far is blocked" in glidepool("up").stderr
+    assert "listen" in glidepool("site list").stdout
+    assert "listen" in glidepool("site check far", status=1).stderr
+
+
+def test_a_submit_that_starts_a_pool_with_sites_runs_nothing_on_this_host(glidepool):
+    glidepool.configure(campus={})
+    done = glidepool("run --wait -- echo hello")
+    assert done.stdout == "hello\n" and "1 site, and 0 slots on this machine" in done.stderr
+    assert [pilot["site"] for pilot in glidepool.json("status")] == ["campus"]
+    assert glidepool.rows("status")[0][1] == "campus"
+    assert "campus" in glidepool("events 1").stdout
+
+
+def test_a_pilot_is_listed_read_and_removed_and_its_job_runs_again(glidepool):
+    glidepool.up(campus={"setup": "printf 'from the node \\033[2J\\n'"})
+    assert "No pilot has started" in glidepool("site logs campus").stdout
+    glidepool("run -- sleep 600")
+    eventually(lambda: glidepool.site("campus")["busy"] == glidepool.site("campus")["running"] == 1)
+    (pilot,) = glidepool.json("site pilots")
+    row = [str(pilot["id"]), "campus", pilot["batch_id"], "registered"]
+    assert glidepool.rows("site pilots campus")[0][:4] == row
+    assert "from the node \\x1b[2J\n" in glidepool("site logs campus").stdout
+
+    assert "Removing 1 pilot" in glidepool(f"site pilots campus --remove {pilot['id']}").stdout
+    eventually(lambda: glidepool.json("q")[0]["attempts"] == 2)
+    glidepool("site down campus")
+    assert len(glidepool.json("site pilots campus --remove all")) == 1
+    glidepool.until_it_says("site pilots", "No pilots")
+    assert [row[3] for row in glidepool.rows("site pilots --all")] == ["ended", "ended"]
+    assert len(glidepool.json("site logs campus --last 1")) == 1
+    assert glidepool.json(f"site logs campus {pilot['id']}")[0]["pilot"]["id"] == pilot["id"]
+    assert "already ended" in glidepool(f"site pilots campus --remove {row[0]}", status=1).stderr
+
+
+def test_an_unknown_site_is_an_error_that_names_the_real_ones(glidepool):
+    glidepool.up(campus={})
+    for command in ("pilots", "check", "down campus", "up", "logs"):
+        assert "campus" in glidepool(f"site {command} kampus", status=1).stderr
+    assert glidepool.site("campus")["state"] == "ok"
+
+
+def test_a_check_reports_each_step_even_during_a_downtime(glidepool):
+    glidepool.up(campus={"cpus": 2, "attrs": {"Colour": "red"}})
+    glidepool("site down campus")
+    report = glidepool("site check campus").stdout
+    steps = ("Submitting", "Submitted", "Started on", "Joined", 'Colour = "red"', "campus works")
+    places = [report.index(step) for step in steps]
+    assert places == sorted(places)
+    assert glidepool.json("site check campus")["ok"]
+    glidepool.until_it_says("site pilots", "No pilots")
+
+
+def test_a_failed_check_quotes_the_pilot(glidepool):
+    glidepool.up(campus={"setup": "echo looking around", "validate": ["test -d /no/such/cvmfs"]})
+    complaint = glidepool("site check campus", status=1).stderr
+    assert "test -d /no/such/cvmfs" in complaint.splitlines()[0]
+    assert "  | looking around" in complaint
+    assert not json.loads(glidepool("site check campus --json", status=1).stdout)["ok"]
+
+
+def test_a_check_that_times_out_or_is_interrupted_removes_its_pilot(glidepool):
+    glidepool.up(campus={"setup": "while sleep 0.1; do :; done"})
+    assert "Timed out" in glidepool("site check campus --timeout 0.5", status=1).stderr
+    glidepool.until_it_says("site pilots", "No pilots")
+    with glidepool.started("site check campus") as check:
+        assert "Submitting" in check.stdout.readline()
+        check.send_signal(signal.SIGINT)
+        assert check.wait() == 130
+    glidepool.until_it_says("site pilots", "No pilots")
+
+
+def test_downtimes_are_scheduled_ended_and_dropped(glidepool):
+    glidepool.up(a={}, b={})
+    said = glidepool("site down a --at '2090-03-11 08:00' --for 2h --comment 'new disks'").stdout
+    when = "from 2090-03-11 08:00 until 2090-03-11 10:00"
+    assert said == f"a is up. It will be down {when} (new disks).\n"
+    assert f"{when} (new disks)" in glidepool("site list").stdout
+    assert glidepool("site up a --unschedule").stdout == "a is up.\n"
+
+    assert glidepool("site down --all").stdout.count("is down until further notice") == 2
+    (site,) = glidepool.json("site up b --at 1h")
+    assert site["state"] == "down" and site["downtimes"][0]["end"] > time.time()
+    assert glidepool("site up --all").stdout == "a is up.\nb is up.\n"
