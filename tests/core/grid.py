@@ -202,10 +202,10 @@ class FakePilot:
     def running(self):
         return list(self.attempts)
 
-    def connect(self):
+    def connect(self, seconds_left=None):
         self.connected, now = True, self.grid.now
         _, void = self.grid.engine.fleet.hello(
-            self.id, self.machine, list(self.attempts.values()), now, now
+            self.id, self.machine, list(self.attempts.values()), now, now, seconds_left
         )
         self.attempts = {id: a for id, a in self.attempts.items() if a not in void}
         self.grid.step()

@@ -183,3 +183,17 @@ def test_a_crash_that_leaves_no_output_is_retried_then_reported_as_a_crash(grid,
     for _ in range(2):
         pilot.finish(code=-11, failure=("output", "result.txt is missing", 2))
     assert hold_of(job) == [12, 2, "The job failed with signal 11. result.txt is missing"]
+
+
+def test_a_job_whose_policy_is_never_satisfied_slows_down(grid, pilot):
+    job = grid.submit("on_exit_remove = false")
+    pilot.finish_all()
+    assert job.attribute("NumJobStarts") == 25 and "a pause between runs" in job.why()
+    grid.advance(1)
+    assert job.phase == "running"
+
+
+def test_a_job_past_its_allowed_time_is_told_how_to_get_more(grid, pilot):
+    job = grid.submit("allowed_execute_duration = 600")
+    pilot.finish(code=-15, failure=("execute_duration", "The program ran too long"))
+    assert "glidepool edit 1.0 allowed_execute_duration=1200 &&" in job.why()

@@ -1,13 +1,15 @@
 import pytest
 
 from glidepool.formats.poolfile import SettingsError, read_settings
+from glidepool.model.home import Home
+from glidepool.server.sites import load_settings
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(text):
         (tmp_path / "pool.toml").write_bytes(text.encode())
-        return read_settings(str(tmp_path / "pool.toml"))
+        return load_settings(Home(tmp_path))
 
     return read
 
@@ -34,7 +36,7 @@ def test_expiry_may_be_never(read):
         ('listen = "x"', "listen belongs under [pool]"),
         ('[pool]\nlease = "40 weeks"', "pool.lease: '40 weeks' is not a length of time"),
         ("[pool]\nlisten = 9618", "pool.listen: 9618 is not an address"),
-        ('[concurrency_limits]\nmatlab = "3"', "concurrency_limits"),
+        ('[concurrency_limits]\nmatlab = "3"', "concurrency_limits.matlab is not a number"),
         ("[pool]\nname = lab", "line 2"),
     ],
 )
@@ -42,3 +44,32 @@ def test_a_mistake_is_named_with_its_place(read, text, complaint):
     with pytest.raises(SettingsError) as caught:
         read(text)
     assert complaint in str(caught.value) and "pool.toml" in str(caught.value)
+
+
+def test_a_site_reads_sizes_and_times_as_people_write_them(read):
+    site = read('[sites.a]\nkind = "slurm"\nmemory = "1.5 GB"\nwalltime = "1-12:00:00"').sites["a"]
+    assert (site.memory_mib, site.walltime) == (1536, 36 * 3600)
+
+
+@pytest.mark.parametrize(
+    ("lines", "complaint"),
+    [
+        ("", "sites.a.kind is missing. The choices are arc, gridengine"),
+        ('kind = "slrum"', "sites.a.kind cannot be 'slrum'. Did you mean slurm?"),
+        ('kind = "slurm"\npartiton = "x"', "Did you mean partition?"),
+        ('kind = "local"\npartition = "x"', "sites.a.partition is not a setting of a local site"),
+        ('kind = "slurm"\nmemory = "16 gigs"', "sites.a.memory: '16 gigs' is not a size"),
+        ('kind = "slurm"\nwalltime = "24:00"', "sites.a.walltime: '24:00' is not a length of time"),
+        ('kind = "slurm"\ncpus = "8"', "sites.a.cpus: Expected a whole number, got text in quotes"),
+        ('kind = "slurm"\ncpus = 0', "sites.a.cpus: Expected a whole number >= 1"),
+        ('kind = "slurm"\nvalidate = "true"', "sites.a.validate: Expected a list"),
+        ('kind = "slurm"\naccount = "a\\nb"', "sites.a.account: Expected one line of text"),
+        ('kind = "slurm"\nstart = "(a"', "sites.a.start is not a ClassAd expression"),
+        ('kind = "slurm"\nattrs = { Memory = 1 }', "sites.a.attrs.Memory would have no effect"),
+        ('[sites.a.org]\nkind = "slurm"', "put a name with dots in quotes"),
+    ],
+)
+def test_a_mistake_in_a_site_is_named_with_the_nearest_choice(read, lines, complaint):
+    with pytest.raises(SettingsError) as caught:
+        read(f"[sites.a]\n{lines}")
+    assert complaint in str(caught.value)

@@ -135,7 +135,7 @@ def edited_attributes(values: Mapping[str, object]) -> dict[str, str]:
             attributes |= _set_by(name, text)
         elif key in _AS_WRITTEN:
             attributes[_AS_WRITTEN[key]] = text
-        elif key in _FIXED or (name == key and "_" in name):
+        elif key in _FIXED or (name == key and ("_" in name or name == "environment")):
             raise GlidepoolError(
                 f"{name} is not a submit command that can be edited. Submit the jobs again, "
                 f"or write +{name} if you mean an attribute of that name."
@@ -149,6 +149,8 @@ def _set_by(command: str, text: str) -> dict[str, str]:
     probe = {"executable": "/bin/true", "skip_filechecks": True, command: text}
     submission = dry_run(commands_reader(probe))
     (spec,) = submission.clusters
+    if submission.warnings:
+        raise GlidepoolError(submission.warnings[0].partition(": ")[2] or submission.warnings[0])
     origins = submission.origins[spec["id"]]
     attributes = {
         name: source

@@ -6,6 +6,7 @@ reports may come late, twice or out of order.
 
 from __future__ import annotations
 
+import errno
 from collections import Counter
 from typing import NamedTuple
 
@@ -146,11 +147,11 @@ class Attempts:
             state = enter(state, "idle", job.now)
         self._ledger.move(job, state, Stopped(state.attempt))
 
-    def delivered(self, job: Job, error: str, errno: int) -> None:
+    def delivered(self, job: Job, error: str, subcode: int) -> None:
         verdict = job.state.verdict
         assert verdict
         if error:
-            hold = Held(error, HoldCode.OUTPUT.value, errno)
+            hold = Held(error, HoldCode.OUTPUT.value, subcode)
             apply(self._ledger, job.cluster, [(job.proc,)], hold, job.now)
         else:
             self._conclude(job, replace(job.state, verdict=None), verdict, has_outputs=False)
@@ -213,7 +214,9 @@ def _hold_for(failure: Failure, state: JobState, memory_request: int) -> Held:
         used = -(-state.usage.memory_kib // 1024)
         reason = f"The job used {used} MB of memory, more than its request of {memory_request} MB"
         return Held(reason, code.value, _MEMORY_SUBCODE)
-    return Held(failure.message, code.value, failure.errno)
+    denied = code is HoldCode.EXEC and failure.errno == errno.EACCES
+    hint = ". If it lacks its execute bit, use chmod +x" if denied else ""
+    return Held(failure.message.rstrip(".") + hint, code.value, failure.errno)
 
 
 def _sum(total: Usage, usage: Usage) -> Usage:

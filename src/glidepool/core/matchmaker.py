@@ -32,6 +32,7 @@ _BATCHES_PER_PASS = 500
 _MATCHES_PER_PASS = 2000
 _SIZES_TRIED_PER_LANE = 8
 _VOLATILE_INTERVAL = 1.0
+_QUICK_RERUNS, _RERUN_EVERY = 25, 1.0
 _OWN_KEYS = ("jobprio", "deferraltime", "expireunmatched")
 
 
@@ -47,6 +48,12 @@ class Reservation(NamedTuple):
 
 
 def deferred_until(job: Job) -> float | None:
+    state = job.state
+    # Or a job whose policy is never satisfied would fill the disk with its events.
+    if state.completions >= _QUICK_RERUNS and job.now < (
+        rested := (state.started or 0) + _RERUN_EVERY
+    ):
+        return rested
     moment = lookup(job, "deferraltime", None, job.cluster.submitted)
     return moment if isinstance(moment, int | float) and moment > job.now else None
 

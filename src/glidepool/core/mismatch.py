@@ -41,7 +41,7 @@ _REACHING = {">": ">=", ">=": ">=", "<": "<=", "<=": "<=", "==": "==", "=?=": "=
 
 class _Obstacle(NamedTuple):
     side: str
-    """`size` or `time` for a resource, `gpu` or `job` for a clause of the job's, `slot` for one of Start."""
+    """`size` or `time` for a request, `gpu` or `job` for the job's clause, `slot` for Start's."""
     what: str | Expr
 
     def __str__(self) -> str:

@@ -58,7 +58,7 @@ def after(state: JobState, action: Action, now: float) -> JobState | None:
             return enter(state, "idle", now)
         case Dismissed() if state.kept:
             return replace(state, kept=False)
-        case Edited() if not finished or state.kept or state.phase == "failed":
+        case Edited() if state.phase != "succeeded" or state.kept:  # The rest may be retried.
             edits = {name.lower(): (name, source) for name, source in action.attributes.items()}
             return replace(state, edits=(state.edits or {}) | edits)
         case Retried() if finished:

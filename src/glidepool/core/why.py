@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 
+from glidepool.classad import lookup
 from glidepool.core import policy
 from glidepool.core.engine import Engine
 from glidepool.core.job import Job
@@ -17,6 +18,10 @@ from glidepool.model import reasons
 from glidepool.model.reasons import Change, Reason
 
 _MEMORY_HEADROOM = 1.25
+_DURATIONS: dict[int, str] = {
+    HoldCode.DURATION: "allowed_job_duration",
+    HoldCode.EXECUTE_DURATION: "allowed_execute_duration",
+}
 
 
 def explain(engine: Engine, job: Job, uptime: float, jobs: str | None = None) -> list[Reason]:
@@ -135,6 +140,13 @@ def _held(job: Job, jobs: str) -> Reason:
         # It was stopped on its way up, so what it reached is only a lower bound.
         blocks = -(-int(job.state.usage.memory_kib * _MEMORY_HEADROOM) // (64 * 1024))
         change = Change(jobs, "request_memory", reasons.amount("memory", blocks * 64))
+    elif command := _DURATIONS.get(hold.code):
+        allowed = lookup(job, command.replace("_", ""), None, job.now)
+        change = (
+            Change(jobs, command, f"{allowed * 2:.0f}")
+            if isinstance(allowed, int | float)
+            else None
+        )
     return reasons.OnHold(
         jobs, hold.reason, hold.code, hold.subcode, change, policy.release_due(job)
     )

@@ -93,6 +93,15 @@ class _Reader:
             del pool["expire_unmatched"]
         if not isinstance(sites, dict):
             raise ValueError("each site is a table of its own, headed [sites.NAME]")
+        limits = tables.get("concurrency_limits")
+        for name, limit in limits.items() if isinstance(limits, dict) else ():
+            if not isinstance(limit, int | float):
+                advice = (
+                    "put a name with dots in quotes"
+                    if isinstance(limit, dict)
+                    else "write a bare number"
+                )
+                raise ValueError(f"concurrency_limits.{name} is not a number: {advice}")
         return replace(
             self._table(tables, Settings, ""),
             pool=self._table(pool, PoolSettings, "pool."),

@@ -1,7 +1,7 @@
 """What a user's courier and the server say to each other.
 
-The courier keeps three long polls going, one for each of its duties. Each request reports on the
-last batch and is answered with the next, or with an empty one after about half a minute. Whatever
+The courier keeps a long poll going for each of its duties. Each request reports on the last
+batch and is answered with the next, or with an empty one after about half a minute. Whatever
 has not been reported is handed out again, so each duty must be safe to repeat.
 """
 
@@ -57,7 +57,10 @@ class Output(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Delivery(Struct, frozen=True):
-    """`POST /v1/courier/outputs` takes a list of `Delivered` and returns a list of these."""
+    """`POST /v1/courier/outputs` takes a list of `Delivered` and returns a list of these.
+
+    `/v1/courier/large-outputs` is the same for jobs with large files, which would delay the rest.
+    """
 
     cluster: int
     proc: int

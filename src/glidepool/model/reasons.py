@@ -197,7 +197,7 @@ class Deferred(Reason, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"Its deferral_time is {clock(self.until)}."
+        return f"It waits until {clock(self.until)}: its deferral_time, or a pause between runs."
 
 
 class SlotsBusy(Reason, frozen=True):

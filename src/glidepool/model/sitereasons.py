@@ -53,7 +53,7 @@ class SiteCannotCall(SiteReason, frozen=True):
     @property
     def detail(self) -> str:
         return (
-            "gets no pilots, because the pool listens only on loopback, where they cannot reach it. "
+            "gets no pilots: the pool listens only on loopback, where they cannot reach it. "
             'Under [pool] in pool.toml, set `listen = "0.0.0.0:9618"` and restart the pool; or, '
             "if a tunnel leads here, set `advertise` to its far end."
         )

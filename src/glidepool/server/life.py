@@ -35,6 +35,7 @@ from glidepool.server.reactor import Reactor
 from glidepool.server.siteroutes import SiteRoutes
 from glidepool.server.sites import Sites, load_settings
 from glidepool.server.stories import Stories
+from glidepool.server.userlogs import UserLogs
 from glidepool.store.database import UnusableStore
 from glidepool.store.store import Store
 
@@ -100,7 +101,8 @@ class Server:
             blobs,
             self._sites,
             SiteRoutes(reactor, self._sites),
-            Couriers(reactor, dispatcher, str(public)),
+            Couriers(reactor, dispatcher),
+            UserLogs(reactor, str(public)),
         )
 
     async def serve(self, slots: int | None) -> None:

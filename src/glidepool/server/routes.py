@@ -22,6 +22,7 @@ from glidepool.server.results import DIGEST
 from glidepool.server.siteroutes import SiteRoutes
 from glidepool.server.sites import Sites
 from glidepool.server.stories import Stories
+from glidepool.server.userlogs import UserLogs
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -47,6 +48,7 @@ def for_users(
     sites: Sites,
     site_routes: SiteRoutes,
     couriers: Couriers,
+    user_logs: UserLogs,
 ) -> web.Application:
     app = web.Application(middlewares=[as_json, _owner_only], client_max_size=MAX_REQUEST_BYTES)
     app.add_routes(
@@ -79,8 +81,8 @@ def for_users(
             web.post("/v1/sites/check", site_routes.check),
             web.post("/v1/sites/logs", site_routes.logs),
             web.post("/v1/jobs/by-site", queries.by_site),
-            web.post("/v1/courier/log", couriers.log),
-            web.post("/v1/courier/outputs", couriers.outputs),
+            web.post("/v1/courier/log", user_logs.log),
+            web.post("/v1/courier/{lane:outputs|large-outputs}", couriers.outputs),
             web.post("/v1/courier/inputs", couriers.inputs),
         ]
     )

@@ -10,6 +10,7 @@ from glidepool.model.courier import LogEntry
 from glidepool.model.events import Record
 from glidepool.model.state import Changes, JobState, StoredCluster
 from glidepool.model.template import ClusterSpec
+from glidepool.store.backlog import Backlog
 from glidepool.store.database import Database
 
 _SEVERAL = -1
@@ -141,39 +142,6 @@ class Journal:
         """A log with no offset is merely searched from its start the next time."""
         self._db.write("DELETE FROM user_logs WHERE at < ?", unwritten_since)
         self.backlog.forget(unwritten_since)
-
-
-class Backlog:
-    """The events that could not be written to their user logs, in order."""
-
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        database.rows(
-            "CREATE TABLE IF NOT EXISTS backlog (number INTEGER PRIMARY KEY, "
-            "path TEXT NOT NULL, at REAL NOT NULL, record BLOB NOT NULL)"
-        )
-        database.rows("CREATE INDEX IF NOT EXISTS backlog_by_log ON backlog (path)")
-
-    def add(self, entries: Sequence[LogEntry]) -> None:
-        rows = [(entry.path, entry.record.at, _encode(entry.record)) for entry in entries]
-        self._db.write_many("INSERT INTO backlog VALUES (NULL, ?, ?, ?)", rows)
-
-    def has(self, path: str) -> bool:
-        return bool(self._db.value("SELECT 1 FROM backlog WHERE path = ? LIMIT 1", path))
-
-    def logs(self, after: str = "") -> Iterator[str]:
-        while after := self._db.value("SELECT min(path) FROM backlog WHERE path > ?", after):
-            yield after
-
-    def oldest(self, path: str, most: int) -> list[tuple[int, Record]]:
-        query = "SELECT number, record FROM backlog WHERE path = ? ORDER BY number LIMIT ?"
-        return [(n, _decode_record(record)) for n, record in self._db.rows(query, path, most)]
-
-    def remove(self, through: dict[str, int]) -> None:
-        self._db.write_many("DELETE FROM backlog WHERE path = ? AND number <= ?", through.items())
-
-    def forget(self, before: float) -> None:
-        self._db.write("DELETE FROM backlog WHERE at < ?", before)
 
 
 def _only_job(record: Record) -> int:

@@ -39,6 +39,15 @@ CREATE INDEX events_by_job ON events (cluster, proc);
 CREATE TABLE unlogged (seq INTEGER PRIMARY KEY, cluster INTEGER NOT NULL);
 CREATE TABLE user_logs (path TEXT PRIMARY KEY, written INTEGER NOT NULL, at REAL NOT NULL) WITHOUT ROWID;
 
+-- The events owed to user logs that could not be written at the time.
+CREATE TABLE backlog (
+    number INTEGER PRIMARY KEY,
+    path TEXT NOT NULL,
+    at REAL NOT NULL,
+    record BLOB NOT NULL
+);
+CREATE INDEX backlog_by_log ON backlog (path);
+
 -- A row starts as a ticket. Secrets are stored as SHA-256.
 CREATE TABLE pilots (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -34,10 +34,11 @@ class Courier:
 
     def run(self) -> int:
         """Return the exit status, with no write in progress and none able to start."""
-        writing = threading.Lock(), threading.Lock()
+        writing = threading.Lock(), threading.Lock(), threading.Lock()
         logs = LogWriter()
         self._start("log", LogReport(), LogBatch, lambda _, batch: logs.write(batch), writing[0])
         self._start("outputs", [], list[Delivery], deliver, writing[1])
+        self._start("large-outputs", [], list[Delivery], deliver, writing[2])
         self._start("inputs", [], list[Fetch], fetch_inputs, nullcontext())
         signal.signal(signal.SIGTERM, lambda *_: self._leaving.set())
         self._leaving.wait()
