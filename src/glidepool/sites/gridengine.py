@@ -13,18 +13,19 @@ from msgspec import Meta
 
 from glidepool.model.batch import BatchPhase, BatchStatus, PilotJob
 from glidepool.model.settings import Line
+from glidepool.pilot.protocol import leaving_margin
 from glidepool.sites.adapter import Context, Pilots, SiteError
-from glidepool.sites.queues import LOGIN_SHELL, WARNING_SECONDS, QueueAdapter, QueueSettings
+from glidepool.sites.queues import QueueAdapter, QueueSettings
 
 Resource = Annotated[str, Meta(pattern=r"\A[\w.-]*\Z")]
 
 # Grid Engine warns the whole process group, with SIGUSR1 at s_rt or before a suspension and with
-# SIGUSR2 before a kill. Either would end the pilot at once, so it gets SIGTERM in their place.
+# SIGUSR2 before a kill. The script gets SIGTERM in their place, as it does everywhere else.
 # An exit status of 99 would have the job run again, and one of 100 would hold it in error.
 _JOB_SCRIPT = """\
 #!/bin/sh
 trap '' USR1 USR2
-{shell} "$SGE_CWD_PATH/{pilot}.sh" &
+/bin/sh "$SGE_CWD_PATH/{pilot}.sh" &
 pilot=$!
 trap 'kill -TERM $pilot' TERM USR1 USR2
 while wait $pilot; status=$?; kill -0 $pilot 2>/dev/null; do :; done
@@ -74,7 +75,7 @@ class GridEngine(QueueAdapter[GridEngineSettings]):
         super().__init__(settings, context)
 
     def job_script(self, pilot: int) -> str:
-        return _JOB_SCRIPT.format(shell=LOGIN_SHELL, pilot=pilot)
+        return _JOB_SCRIPT.format(pilot=pilot)
 
     def submit_command(self, job: PilotJob) -> str:
         settings = self.settings
@@ -130,7 +131,9 @@ class GridEngine(QueueAdapter[GridEngineSettings]):
     def _resources(self, job: PilotJob) -> str:
         settings = self.settings
         seconds = math.ceil(settings.walltime)
-        resources = [f"h_rt={seconds}", f"s_rt={seconds - min(WARNING_SECONDS, seconds // 2)}"]
+        # The warning comes only once the pilot should have begun to leave by itself.
+        warning = seconds - math.ceil(leaving_margin(seconds) / 2)
+        resources = [f"h_rt={seconds}", f"s_rt={warning}"]
         if settings.memory_resource:
             per_slot = math.ceil(settings.memory_mib / settings.cpus)
             resources.append(f"{settings.memory_resource}={per_slot}M")

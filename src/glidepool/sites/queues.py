@@ -15,11 +15,6 @@ from glidepool.sites.process import Completed
 from glidepool.sites.runner import ShellSettings
 from glidepool.sites.spool import ShellAdapter
 
-LOGIN_SHELL = '"$(command -v bash || echo /bin/sh)" -l'
-"""Runs a pilot's script. `module` is a shell function, which only a login shell is sure to have."""
-WARNING_SECONDS = 30
-"""How long before its walltime a pilot that is still there gets SIGTERM."""
-
 _NOT_FOUND = 127
 
 

@@ -41,7 +41,7 @@ class ShellSettings(SiteSettings, frozen=True, kw_only=True):
     submit_setup: str = ""
     """Shell commands that give the batch system's commands their environment."""
     spool_dir: Line = "~/.glidepool"
-    """For scripts and logs, where the commands run. It may begin with `~` or `$NAME`."""
+    """For scripts and logs, where the commands run. `~` and `$NAME` are expanded there."""
 
     def __post_init__(self) -> None:
         if self.ssh is not None and not re.fullmatch(r"[^-\s]\S*", self.ssh):

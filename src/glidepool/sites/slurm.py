@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from glidepool.model.batch import BatchPhase, BatchStatus, PilotJob
+from glidepool.pilot.protocol import leaving_margin
 from glidepool.sites.adapter import Pilots, SiteError
-from glidepool.sites.queues import LOGIN_SHELL, WARNING_SECONDS, QueueAdapter, QueueSettings
+from glidepool.sites.queues import QueueAdapter, QueueSettings
 
 _STATES: dict[BatchPhase, str] = {
     "queued": "PENDING CONFIGURING POWER_UP_NODE REQUEUE_FED EXPEDITING",
@@ -42,8 +43,8 @@ _SQUEUE = (
 )
 _JOB = re.compile(r"(\d+)\|(\w+)\|(\d+)\|([^|]*)\|(.*?)\|(.*)", re.DOTALL)
 
-_SHORTEST_WARNED = 600
-"""Slurm's warning can come a minute early, which a shorter pilot cannot spare."""
+_SIGNAL_SLACK = 60
+"""Slurm may send a warning this many seconds earlier than it was asked to."""
 
 
 def _without(pattern: str, command: str = "") -> str:
@@ -56,6 +57,11 @@ class SlurmSettings(QueueSettings, frozen=True, kw_only=True):
         r"-[aDeJMoQW].*|--(array|chdir|clusters?|error|job-name|output|quiet|requeue|test-only"
         r"|wait|wrap)(=.*)?"
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "\\" in self.spool_dir:
+            raise ValueError("spool_dir cannot have a backslash, which Slurm drops from paths")
 
 
 class Slurm(QueueAdapter[SlurmSettings]):
@@ -70,11 +76,12 @@ class Slurm(QueueAdapter[SlurmSettings]):
         return (
             "#!/bin/sh\n"
             "export SLURM_EXPORT_ENV=ALL\n"  # Or an srun in the job would inherit --export=NONE.
-            f'exec {LOGIN_SHELL} "$SLURM_SUBMIT_DIR/{pilot}.sh"\n'
+            f'exec /bin/sh "$SLURM_SUBMIT_DIR/{pilot}.sh"\n'
         )
 
     def before_submitting(self, jobs: Sequence[PilotJob]) -> str:
         lines = [_without("SBATCH_(ARRAY_INX|ERROR|WAIT\\b)|SINFO_")]
+        lines.append("logs=$(pwd | sed 's/%/%%/g')")  # Slurm takes a log's path as a pattern.
         if any(job.avoid for job in jobs):
             lines.append("nodes=$(sinfo --all --noheader --Node --format=%N | sort -u)")
         return "\n".join(lines)
@@ -83,11 +90,11 @@ class Slurm(QueueAdapter[SlurmSettings]):
         words = [
             *("sbatch", "--parsable", "--no-requeue", "--export=NONE"),
             f"--job-name={self.name_of(job.id)}",
-            f"--output={job.id}.out",
             *self._requests(),
             *self.settings.submit_words,
         ]
-        return f"{shlex.join(words)} {self._exclusion(job.avoid)} {job.id}.job"
+        output = f'--output="$logs/{job.id}.out"'
+        return f"{shlex.join(words)} {output} {self._exclusion(job.avoid)} {job.id}.job"
 
     def choices(self, refusal: str) -> tuple[str, str] | None:
         if re.search(r"(?i)invalid partition|no partition specified", refusal):
@@ -123,8 +130,9 @@ class Slurm(QueueAdapter[SlurmSettings]):
             requests["mem"] = f"{settings.memory_mib}M"
         if settings.gpus and not re.search(r" (-G|--gpus)", own):
             requests["gres"] = f"gpu:{settings.gpus}"
-        if settings.walltime >= _SHORTEST_WARNED:
-            requests["signal"] = f"B:TERM@{WARNING_SECONDS}"
+        # The warning comes only once the pilot should have begun to leave by itself.
+        if (warning := int(leaving_margin(settings.walltime) - _SIGNAL_SLACK) // 2) > 0:
+            requests["signal"] = f"B:TERM@{warning}"
         return [f"--{name}={value}" for name, value in requests.items() if value]
 
     def _exclusion(self, avoid: Sequence[str]) -> str:

@@ -107,12 +107,15 @@ class ShellAdapter(Adapter[Options]):
 
 
 def _shell_path(path: str) -> str:
-    """As a shell word. Only a leading `~` or `$NAME` is expanded; a relative path is in `~`."""
-    head, slash, rest = path.partition("/")
-    if variable := re.fullmatch(r"~|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}", head, re.ASCII):
-        name = variable[1] or variable[2] or "HOME"
-        return f'"${{{name}:?is not set, but spool_dir needs it}}"{quote(slash + rest)}'
-    return _shell_path(f"~/{path}") if head else quote(path)
+    """As a shell word, in which only `~` and `$NAME` are expanded. A relative path is in `~`."""
+    path = re.sub(r"^~(/|$)|^(?![/$])", "$HOME/", path, count=1)
+    pieces = re.split(r"\$([A-Za-z_]\w*|\{[A-Za-z_]\w*\})", path, flags=re.ASCII)
+    return "".join(
+        f'"${{{piece.strip("{}")}:?is not set, but spool_dir needs it}}"'
+        if index % 2
+        else quote(piece)
+        for index, piece in enumerate(pieces)
+    )
 
 
 def _archive(files: Files) -> bytes:
