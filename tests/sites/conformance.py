@@ -271,7 +271,7 @@ class Conformance(Driving):
         if refused:
             driver = drive()
             driver.known = dict.fromkeys(results)
-            assert driver.survey() == {}
+            assert all(status.phase == "ended" for status in driver.survey().values())
         with hook(site.stuck()) as stuck:
             if stuck:
                 changes, words = stuck

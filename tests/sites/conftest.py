@@ -5,6 +5,8 @@ from sites.real import running_site
 
 pytest.register_assert_rewrite("sites.conformance")
 
+from sites.shells import StandIns  # noqa: E402  (it imports the module above)
+
 
 @pytest.fixture(scope="session")
 def start_site():
@@ -22,3 +24,8 @@ def slurm_site(start_site):
 def ssh_site(start_site, slurm_site):
     """A login node of `slurm_site`: `ssh -F $SSH_SITE_CONFIG site`."""
     return start_site("ssh", {"SLURM_CONF": slurm_site["SLURM_CONF"]})
+
+
+@pytest.fixture
+def stand_ins(tmp_path, monkeypatch):
+    return StandIns(tmp_path, monkeypatch)
