@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import shlex
 import socket
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,6 +25,9 @@ class SpoolingSite(Site):
             self.settings |= {"ssh": "site", "ssh_options": ("-F", login["SSH_SITE_CONFIG"])}
         else:
             self.settings["submit_setup"] = submit_setup
+
+    def command(self, line):
+        return subprocess.check_output(shlex.split(line), env=os.environ | self.env, text=True)
 
     def leftovers(self, prefix):
         return list(self.work.glob(f"{prefix}/*"))

@@ -1,8 +1,6 @@
 """Against a real Grid Engine, from this host and over ssh. Needs root."""
 
-import os
 import shlex
-import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -33,9 +31,6 @@ class GridEngineSite(SpoolingSite):
 
     def __init__(self, env, login=None):
         super().__init__("gridengine", env, login, f". {env['SITE_DIR']}/env")
-
-    def command(self, line):
-        return subprocess.check_output(shlex.split(line), env=os.environ | self.env, text=True)
 
     @contextmanager
     def queued(self):

@@ -1,9 +1,7 @@
 """Against a real Slurm, from this host and over ssh. Needs root."""
 
-import os
 import re
 import shlex
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,9 +20,6 @@ class SlurmSite(SpoolingSite):
 
     def __init__(self, env, login=None):
         super().__init__("slurm", env, login, f"export SLURM_CONF={env['SLURM_CONF']}")
-
-    def command(self, line):
-        return subprocess.check_output(shlex.split(line), env=os.environ | self.env, text=True)
 
     def queued(self):
         return {"submit_options": ("--begin=now+1hour",)}
