@@ -4,6 +4,7 @@ import json
 import ssl
 import threading
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -33,6 +34,8 @@ def serving(answer, certificate, key, port=0):
             reply = answer(Request(self.command, url.path, query, self.headers, body))
             if not isinstance(reply, Raw):
                 status, content = reply
+                if isinstance(status, int):
+                    status = f"{status} {HTTPStatus(status).phrase}"
                 content = content if isinstance(content, bytes) else json.dumps(content).encode()
                 head = f"HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {len(content)}"
                 reply = f"{head}\r\n\r\n".encode() + (b"" if self.command == "HEAD" else content)

@@ -5,7 +5,7 @@ import pytest
 
 from glidepool.sites.arc import ArcSettings
 from glidepool.sites.arc.description import describe
-from glidepool.sites.arc.replies import Activity, state_of, status_of
+from glidepool.sites.arc.replies import Activity, state_of, status_of, submission_errors
 from glidepool.sites.kubernetes import KubernetesSettings
 from glidepool.sites.kubernetes.manifests import job_manifest, object_name
 from glidepool.sites.kubernetes.status import Job, Pod, judge_job, judge_pod
@@ -22,6 +22,7 @@ BASE = {"kind": "", "url": "ce.example.org", "token_file": "token"}
         (ArcSettings, {"token_command": "true"}, "not both"),
         (ArcSettings, {"token_file": None}, "needs proxy"),
         (ArcSettings, {"qos": "high"}, "priority"),
+        (ArcSettings, {"runtime_environments": ("ENV/X $HOME",)}, "cannot pass on as text"),
         (ArcSettings, {"gpus": 1}, "runtime_environments"),
         (ArcSettings, {"submit_options": ("--mem=4G",)}, "not xRSL"),
         (ArcSettings, {"submit_options": ("(disk=1))(&(disk=1",)}, "not xRSL"),
@@ -83,6 +84,14 @@ def test_arc_failures_that_are_not_the_pilots(error, phase):
 )
 def test_arcs_two_accounts_of_a_job_are_combined(listed, published, state):
     assert state_of(Activity(state=["bes:Running", f"arcrest:{published}"]), listed) == state
+
+
+def test_sbatchs_words_are_found_in_arcs_record():
+    record = (
+        'echo "ERROR: part of the script"\n------\n\nOutput is:\n'
+        "sbatch: error: Memory specification can not be satisfied\n----- exiting -----\n"
+    )
+    assert submission_errors(record) == ["sbatch: error: Memory specification can not be satisfied"]
 
 
 def test_null_removes_a_default_from_a_pod_but_nothing_removes_our_labels():

@@ -107,6 +107,10 @@ class Credentials:
             self._context_made_of = made_of
         return self._context
 
+    def discard_context(self) -> None:
+        """Have `ssl_context` make a new one, so that no open connection is used again."""
+        self._context = None
+
     def _new_context(self) -> ssl.SSLContext:
         if self.ca_dir and not os.path.isdir(self.ca_dir):
             raise SiteError(

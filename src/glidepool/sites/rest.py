@@ -89,6 +89,7 @@ class RestAdapter(Adapter[Options]):
     ) -> None:
         super().__init__(settings, context)
         self._base = base
+        self._last_token: str | None = None
         self._session: aiohttp.ClientSession | None = None
         self._credentials = Credentials(
             timeout=settings.command_timeout,
@@ -112,7 +113,12 @@ class RestAdapter(Adapter[Options]):
         """With `tail`, keep only that many bytes from the end of the reply."""
         url, limit = f"{self._base}/{path}", self.settings.command_timeout
         sent = {"Accept": "application/json", "Content-Type": "application/json", **(headers or {})}
-        context, token = await self._credentials.ssl_context(), await self._credentials.token()
+        token = await self._credentials.token()
+        if token != self._last_token:
+            # ARC decides who a client is once for each connection.
+            self._credentials.discard_context()
+            self._last_token = token
+        context = await self._credentials.ssl_context()
         if token:
             sent["Authorization"] = f"Bearer {token}"
         self._session = self._session or aiohttp.ClientSession(
@@ -135,6 +141,7 @@ class RestAdapter(Adapter[Options]):
         reply = Reply(url, response.status, one_line(reason), response.headers, received)
         if self.rejects_credential(reply):
             self._credentials.token_rejected()
+            self._credentials.discard_context()
             raise SiteError(
                 f"{self._base} does not accept {self._credential()} ({reply.reason}). "
                 "Renew it, or ask the site to authorise it"

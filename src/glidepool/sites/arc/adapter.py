@@ -12,7 +12,15 @@ import msgspec
 from glidepool.model.batch import BatchStatus, PilotJob
 from glidepool.sites.adapter import LOG_BYTES, Context, Pilots, Refused, SiteError
 from glidepool.sites.arc.description import LOG, SCRIPT, ArcSettings, describe
-from glidepool.sites.arc.replies import AWAITING_INPUT, PHASES, Job, jobs_in, state_of, status_of
+from glidepool.sites.arc.replies import (
+    AWAITING_INPUT,
+    PHASES,
+    Job,
+    jobs_in,
+    state_of,
+    status_of,
+    submission_errors,
+)
 from glidepool.sites.rest import Reply, RestAdapter, as_many_as_work, attempt_each, each, one_line
 
 UNLISTED_SECONDS = 300
@@ -28,10 +36,11 @@ class Arc(RestAdapter[ArcSettings]):
 
     def __init__(self, settings: ArcSettings, context: Context) -> None:
         super().__init__(settings, context, settings.rest_url, settings.proxy)
-        # All by job id. They save requests, and are learnt again after a restart.
+        # All by job id. None of it is needed after a restart.
         self._pilot_of: dict[str, int | None] = {}
         self._uploaded: set[str] = set()
         self._upload_errors: dict[str, SiteError] = {}
+        self._nodes: dict[str, str] = {}
         self._unseen_until: dict[str, float] = {}
 
     def rejects_credential(self, reply: Reply) -> bool:
@@ -100,6 +109,7 @@ class Arc(RestAdapter[ArcSettings]):
         for job_id in ids:
             self._unseen_until.pop(job_id, None)
             self._upload_errors.pop(job_id, None)
+            self._nodes.pop(job_id, None)
 
     async def _find(self, known: Pilots) -> dict[str, tuple[Job, str | None]]:
         """Each of our jobs, with its state in the listing."""
@@ -136,9 +146,17 @@ class Arc(RestAdapter[ArcSettings]):
                 cause = self._upload_errors.get(job_id, "its submission was interrupted")
                 return BatchStatus(job_id, "stuck", f"{state}: its script never arrived: {cause}")
             self._uploaded.add(job_id)
-        if state == "FAILED" and not activity.error:
-            activity.error = (await self._diagnose(job_id, "failed")).strip().splitlines()
+        if state == "FAILED":
+            activity.error = await self._errors(job_id, activity.errors)
+        # ARC stops naming the node while it kills a job.
+        activity.execution_node = self._nodes[job_id] = activity.node or self._nodes.get(job_id, "")
         return status_of(job_id, state, activity)
+
+    async def _errors(self, job_id: str, published: list[str]) -> list[str]:
+        errors = published or (await self._diagnose(job_id, "failed")).strip().splitlines()
+        if "Job submission to LRMS failed" in errors:
+            return errors + submission_errors(await self._diagnose(job_id, "errors"))
+        return errors
 
     async def _act(self, action: str, ids: Collection[str]) -> dict[str, Job]:
         """The answer for each job that exists."""

@@ -31,8 +31,13 @@ class ArcSettings(RestSettings, frozen=True, kw_only=True):
             raise ValueError("an ARC site needs proxy, token_file or token_command")
         if self.qos and not (self.qos.isdecimal() and 1 <= int(self.qos) <= 100):
             raise ValueError('qos is the priority at an ARC site, from "1" to "100"')
-        if not all(entry.strip() for entry in self.runtime_environments):
-            raise ValueError("runtime_environments has an empty entry")
+        for entry in self.runtime_environments:
+            # The CE pastes these into a shell script, between double quotes, with printf.
+            if not entry.strip() or set(entry) & set('"$`\\%'):
+                raise ValueError(
+                    f"runtime_environments: {entry!r} must be a name and any arguments, "
+                    'without " $ ` \\ or %, which ARC cannot pass on as text'
+                )
         if self.gpus and not (self.partition or self.runtime_environments or self.submit_options):
             raise ValueError(
                 "ARC has no way to ask for GPUs by number: "

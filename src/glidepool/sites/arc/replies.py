@@ -5,6 +5,7 @@ Its JSON is made from XML, so every value is a string and a list of one is just 
 
 from __future__ import annotations
 
+import re
 from typing import TypeVar
 
 from msgspec import Struct, field
@@ -40,6 +41,14 @@ class Activity(Struct, rename="pascal"):
     execution_node: str | list[str] = []
     exit_code: str = ""
 
+    @property
+    def node(self) -> str:
+        return one_line(next(iter(_many(self.execution_node)), ""))
+
+    @property
+    def errors(self) -> list[str]:
+        return _many(self.error)
+
 
 class _Document(Struct):
     activity: Activity = field(name="ComputingActivity")
@@ -73,6 +82,14 @@ def jobs_in(reply: Reply) -> list[Job]:
     return _many(reply.decode(_Jobs).job) if reply.check().body.strip() else []
 
 
+def submission_errors(transcript: str) -> list[str]:
+    """Why the batch system would not take a job, from ARC's long `errors` record."""
+    _, marked, output = transcript.rpartition("\nOutput is:\n")
+    if marked:
+        return output.partition("\n-----")[0].splitlines()[:5]
+    return re.findall(r"^ERROR: (.*)", transcript, re.M)[-1:]
+
+
 def state_of(activity: Activity, listed: str | None) -> str:
     """The listing is up to date, but calls everything in the batch system RUNNING."""
     states = (s.removeprefix("arcrest:") for s in _many(activity.state) if s.startswith("arcrest:"))
@@ -83,8 +100,11 @@ def state_of(activity: Activity, listed: str | None) -> str:
 
 
 def status_of(job_id: str, state: str, activity: Activity) -> BatchStatus:
-    node = next(iter(_many(activity.execution_node)), "")
-    details = [*_many(activity.error), *_many(activity.other_messages)]
+    node = activity.node
+    # The batch system's comment, except that for Slurm it is the start of the job's name.
+    name = re.sub(r"\W", "_", activity.name)
+    comments = (text for text in _many(activity.other_messages) if not name.startswith(text))
+    details = [*activity.errors, *comments]
     if activity.exit_code:
         details.append(f"exit code {activity.exit_code}")
     reason = one_line(f"{state}: {'; '.join(details)}" if details else state)
@@ -95,4 +115,4 @@ def status_of(job_id: str, state: str, activity: Activity) -> BatchStatus:
         phase = "preempted"
     elif state == "FAILED" and "node fail" in reason.lower():
         phase = "lost"
-    return BatchStatus(job_id, phase, reason, one_line(node))
+    return BatchStatus(job_id, phase, reason, node)
