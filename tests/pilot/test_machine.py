@@ -8,7 +8,8 @@ import pytest
 from glidepool.pilot import allocation, gpus, machine
 from glidepool.pilot.main import main
 
-A100, V100 = "GPU-aaaa1111-0000-4000-8000-00000000000a", "GPU-bbbb2222-0000-4000-8000-00000000000b"
+# Pilots lock GPUs by UUID, so two test runs on one host must not share any.
+A100, V100 = (f"GPU-{id}-0000-4000-8000-{os.getpid():012}" for id in ("aaaa1111", "bbbb2222"))
 NVIDIA_SMI = f"""#!/bin/sh
 case "$1" in
 "") echo "| NVIDIA-SMI 550.54.15    Driver Version: 550.54.15    CUDA Version: 12.4  |" ;;

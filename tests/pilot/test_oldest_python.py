@@ -75,7 +75,8 @@ def test_it_runs_the_jobs_of_a_real_pool(home, tmp_path, monkeypatch):
         run = subprocess.run(
             ["/bin/sh", "pilot.sh"], env=env, capture_output=True, text=True, timeout=60
         )
-        assert (run.returncode, read_log(run.stdout)) == (0, LogSummary("", os.uname().nodename))
+        assert run.returncode == 0, run.stdout
+        assert read_log(run.stdout) == LogSummary("", os.uname().nodename)
         for number, job in enumerate(jobs):
             assert pool.wait(job, timeout=60).ok
             assert pool.logs(job).startswith("Python 3.9.")

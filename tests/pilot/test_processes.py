@@ -1,5 +1,6 @@
 """Ending whole process trees, and holding jobs to their limits."""
 
+import errno
 import signal
 import sys
 
@@ -131,3 +132,25 @@ def test_a_long_job_reports_progress(node):
     attempt = node.start(**python("import time; x = b'x' * (30 << 20); time.sleep(100)"))
     eventually(lambda: node.expect("progress", attempt)["usage"]["memory_kib"] > 30 << 10)
     kill(node, attempt)
+
+
+AS_IN_CONDA = """
+import os, signal, sys
+def posix_spawn(*_, **__): raise NotImplementedError
+os.posix_spawn = posix_spawn
+for number in signal.SIGHUP, signal.SIGQUIT: signal.signal(number, signal.SIG_IGN)
+from glidepool.pilot.main import main
+sys.exit(main())
+"""
+
+
+def test_a_python_that_cannot_spawn_into_a_session_starts_jobs_alike(pool):
+    pilot = pool.start_pilot(command=[sys.executable, "-c", AS_IN_CONDA])
+    pilot.send_signal(signal.SIGHUP)
+    ended = pool.run(executable="/bin/cat", arguments=["/proc/self/stat", "/proc/self/status"])
+    words = ended["stdout"]["text"].split()
+    assert words[0] == words[5], "it leads its own session"
+    for mask in ("SigBlk:", "SigIgn:"):
+        assert int(words[words.index(mask) + 1], 16) & 0x7FFFFFFF == 0
+    assert pool.run("exit 3")["code"] == 3
+    assert pool.run(executable="/nowhere")["failure"]["errno"] == errno.ENOENT

@@ -20,7 +20,8 @@ from glidepool.sites import payload
 from glidepool.sites.payload import LogSummary, pilot_script, read_log
 
 HOST = os.uname().nodename
-SHELLS = [("/bin/sh",), ("bash",), *([("busybox", "sh")] if shutil.which("busybox") else [])]
+BUSYBOX = ["busybox"] if shutil.which("busybox") else []
+SHELLS = [("/bin/sh",), ("bash",), *((busybox, "sh") for busybox in BUSYBOX)]
 NO_LIBRARY = "error while loading shared libraries: libssl.so.3: cannot open shared object file"
 
 
@@ -191,12 +192,16 @@ def python_archive(tmp_path):
     return buffer.getvalue()
 
 
-@pytest.mark.parametrize("tool", ["curl", "wget"])
+@pytest.mark.parametrize("tool", ["curl", "wget", *BUSYBOX])
 def test_python_url_is_fetched_checked_and_removed(pool, tmp_path, tool):
     archive = python_archive(tmp_path)
     url = pool.page("python.tgz", archive)["url"]
     url += f"?a=1&b=[2]#sha256={hashlib.sha256(archive).hexdigest().upper()}"
-    pool.start_script(env=only(tmp_path, tool), python_url=url)
+    env = only(tmp_path, tool)
+    if tool == "busybox":
+        for applet in ("wget", "tar", "sha256sum", "mktemp"):
+            (tmp_path / "bin" / applet).symlink_to("busybox")
+    pool.start_script(env=env, python_url=url)
     assert "/python/bin/python3" in pool.log
     assert pool.run("true")["code"] == 0
 

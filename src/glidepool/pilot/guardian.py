@@ -18,6 +18,7 @@ from . import proc
 from .clock import now
 from .log import log
 from .signals import LEAVING_SIGNALS
+from .spawn import spawn
 from .workdir import WorkDir, remove_bundle
 
 _LEEWAY = 0.5
@@ -52,6 +53,8 @@ class Guardian:
             self._pipe = -1
         # A new interpreter, not a fork, whose shared pages the pilot would soon have to copy.
         code = f"import sys; sys.path.append(sys.argv[1]); import {__name__} as g; g.watch()"
+        flags = ["-I", "-S", f"-Xutf8={sys.flags.utf8_mode}"]
+        command = [sys.executable, *flags, "-c", code, _IMPORT_ROOT]
         shared = [fd for fd in (self._orders["lock"], self._orders["presence"]) if fd is not None]
         theirs, self._pipe = os.pipe()
         try:
@@ -59,23 +62,8 @@ class Guardian:
             os.set_blocking(self._pipe, False)
             for fd in shared:
                 os.set_inheritable(fd, True)
-            self.pid = os.posix_spawn(
-                sys.executable,
-                [
-                    sys.executable,
-                    "-I",
-                    "-S",
-                    f"-Xutf8={sys.flags.utf8_mode}",
-                    "-c",
-                    code,
-                    _IMPORT_ROOT,
-                ],
-                os.environ,
-                file_actions=[(os.POSIX_SPAWN_DUP2, theirs, 0)],
-                setsid=True,
-                # A batch system signals every process it finds, and this one must stay.
-                setsigmask=LEAVING_SIGNALS,
-            )
+            # A batch system signals every process it finds, and this one must stay.
+            self.pid = spawn(command, os.environ, (theirs, 1, 2), blocked=LEAVING_SIGNALS)
         finally:
             os.close(theirs)
             for fd in shared:

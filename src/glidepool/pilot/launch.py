@@ -7,7 +7,6 @@ import errno
 import fcntl
 import os
 import resource
-import signal
 from functools import lru_cache, partial
 
 from . import proc
@@ -16,6 +15,7 @@ from .errors import AttemptError, blame
 from .loop import Callback
 from .protocol import Run, Scalar
 from .scratch import JOB_AD, MACHINE_AD
+from .spawn import spawn
 from .trees import Tree
 
 _THREAD_COUNTS = (
@@ -34,7 +34,6 @@ _THREAD_COUNTS = (
 )
 _NO_GPU = "10000"
 """An index that no GPU has. Some libraries take an empty list to mean all of them."""
-_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 
 
 def _defaults(passed: dict[str, str], cpus: int) -> dict[str, str]:
@@ -90,15 +89,7 @@ class Launcher:
         mark, started = self._first_mark + self._serial, now()
         try:
             self._set_limits((mark, self._own_mark[1]), self._job_files)
-            pid = os.posix_spawn(
-                program,
-                [program, *run["arguments"]],
-                environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(stdio)],
-                setsid=True,
-                setsigmask=(),
-                setsigdef=_SIGNALS,
-            )
+            pid = spawn([program, *run["arguments"]], environment, stdio)
         except (OSError, ValueError) as error:
             raise _explain(run["executable"], program, error) from None
         finally:

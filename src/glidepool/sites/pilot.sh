@@ -163,11 +163,15 @@ gp_fetch_python() {
             gp_fail "The SHA-256 of python_url is ${gp_sum%% *}, not $gp_python_sha256"
     fi
     gp_tool mkdir "$gp_bundle/python"
-    gp_wait_for gp_tool tar -xf "$gp_archive" -C "$gp_bundle/python" ||
-        gp_fail "Cannot unpack python_url"
+    gp_wait_for gp_untar || gp_fail "Cannot unpack python_url"
     gp_tool rm -f "$gp_archive"
     gp_search "$gp_bundle"/python/bin "$gp_bundle"/python/*/bin "$gp_bundle"/python/*/*/bin ||
         gp_fail "No working Python 3.9 or newer in python_url${gp_problems:-; no bin/python3}"
+}
+
+gp_untar() {
+    set -- -f "$gp_archive" -C "$gp_bundle/python"
+    gp_tool tar -x "$@" || gp_tool tar -xz "$@" 2>/dev/null # BusyBox's may have to be told
 }
 
 gp_download() {
@@ -180,8 +184,10 @@ gp_download() {
         curl -fsSLg --retry 2 --connect-timeout 20 --speed-limit 1000 --speed-time 60 \
             -o "$gp_archive" --url "$gp_python_url"
     elif command -v wget >/dev/null; then
-        # Only on failure, because no wget can be told to print errors and nothing else.
-        gp_answer=$(wget -T 30 -t 3 -O "$gp_archive" -- "$gp_python_url" 2>&1) && return 0
+        # BusyBox's wget has no --version, and some builds of it crash on -T.
+        ! wget --version >/dev/null 2>&1 || set -- -T 30 -t 3
+        # No wget can be told to print errors and nothing else.
+        gp_answer=$(wget "$@" -O "$gp_archive" -- "$gp_python_url" 2>&1) && return 0
         gp_status=$?
         printf '%s\n' "$gp_answer" | gp_tool tail -n 3
         return "$gp_status"
