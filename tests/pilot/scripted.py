@@ -11,7 +11,6 @@ import ssl
 import subprocess
 import sys
 import threading
-import time
 from collections import Counter, defaultdict, deque
 from pathlib import Path
 
@@ -20,18 +19,11 @@ from aiohttp import web
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from processes import eventually
 
 from glidepool.model.settings import SiteSettings
 from glidepool.pilot import protocol
 from glidepool.sites.payload import pilot_script
-
-
-def eventually(check, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (value := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return value
 
 
 def alive(pid):

@@ -8,7 +8,8 @@ import sys
 
 import psutil
 import pytest
-from pilot.scripted import eventually, inline
+from pilot.scripted import inline
+from processes import eventually
 
 seeds = iter(range(1000))
 

@@ -9,7 +9,8 @@ import time
 
 import psutil
 import pytest
-from pilot.scripted import alive, certificate, eventually
+from pilot.scripted import alive, certificate
+from processes import eventually
 
 from glidepool.pilot.main import PilotError, read_ticket
 from glidepool.pilot.server import Server

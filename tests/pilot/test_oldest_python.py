@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from pilot.scripted import alive, eventually, inline
+from pilot.scripted import alive, inline
+from processes import eventually
 from sites.real import SOFTWARE
 
 from glidepool import Pool

@@ -5,7 +5,8 @@ import signal
 import sys
 
 import pytest
-from pilot.scripted import alive, eventually
+from pilot.scripted import alive
+from processes import eventually
 
 LINGER = "sh -c 'echo $$; exec sleep 100'"
 ESCAPES = {

@@ -8,7 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from pilot.scripted import eventually
+from processes import eventually
 
 from glidepool.pilot.errors import PilotError
 from glidepool.pilot.proxy import proxy_for

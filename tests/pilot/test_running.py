@@ -6,7 +6,8 @@ import resource
 import signal
 
 import pytest
-from pilot.scripted import eventually, inline
+from pilot.scripted import inline
+from processes import eventually
 
 from glidepool.pilot.disk import disk_kib
 from glidepool.pilot.protocol import FAILURE_TAIL_BYTES, TAIL_BYTES

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from pilot.scripted import Pool, alive, certificate, eventually
+from pilot.scripted import Pool, alive, certificate
+from processes import eventually
 
 from glidepool.model.settings import SiteSettings
 from glidepool.sites import payload
