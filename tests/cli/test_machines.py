@@ -56,7 +56,7 @@ def test_a_pilot_joins_with_a_ticket_and_leaves_when_drained(glidepool):
     with glidepool.started("pilot --ticket node.ticket --cpus 5 --resource Tapes=2") as pilot:
         assert glidepool("run --wait -- echo far away").stdout == "far away\n"
         (row,) = glidepool.rows("status")
-        assert row[1:5] + row[-3:] == ["idle", "5", "of", "5", "2", "of", "2"]
+        assert row[1:6] + row[-3:] == ["local", "idle", "5", "of", "5", "2", "of", "2"]
         assert "nobody" in glidepool("drain nobody", status=1).stderr
         assert glidepool(f"drain {row[0]}").stdout.startswith(f"{row[0]} takes no more jobs")
         assert pilot.wait() == 0

@@ -8,6 +8,8 @@ import pytest
 from cli.sites import SitePool
 from processes import eventually
 
+NO_SLURM = {"kind": "slurm", "submit_setup": "echo no such module >&2; exit 1"}
+
 
 @pytest.fixture
 def glidepool(tmp_path, home):
@@ -35,8 +37,7 @@ def test_bad_settings_are_refused_and_the_old_ones_stay(glidepool):
 
 
 def test_up_mentions_a_site_whose_pilots_could_not_call_home(glidepool):
-    glidepool.settings.write_text('[sites.far]\nkind = "slurm"\nssh = "login.invalid"\n')
-    assert "far is blocked" in glidepool("up").stderr
+    assert "Site far gets no pilots" in glidepool.up(far=NO_SLURM).stderr
     assert "listen" in glidepool("site list").stdout
     assert "listen" in glidepool("site check far", status=1).stderr
 
@@ -85,6 +86,7 @@ def test_a_check_reports_each_step_even_during_a_downtime(glidepool):
     steps = ("Submitting", "Submitted", "Started on", "Joined", 'Colour = "red"', "campus works")
     places = [report.index(step) for step in steps]
     assert places == sorted(places)
+    glidepool.until_it_says("site pilots", "No pilots")
     assert glidepool.json("site check campus")["ok"]
     glidepool.until_it_says("site pilots", "No pilots")
 
@@ -95,6 +97,11 @@ def test_a_failed_check_quotes_the_pilot(glidepool):
     assert "test -d /no/such/cvmfs" in complaint.splitlines()[0]
     assert "  | looking around" in complaint
     assert not json.loads(glidepool("site check campus --json", status=1).stdout)["ok"]
+
+
+def test_a_check_does_not_wait_for_a_site_that_cannot_be_reached(glidepool):
+    glidepool.up(far=NO_SLURM | {"advertise": "127.0.0.1"})
+    assert "no such module" in glidepool("site check far", status=1).stderr
 
 
 def test_a_check_that_times_out_or_is_interrupted_removes_its_pilot(glidepool):

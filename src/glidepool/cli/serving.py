@@ -47,7 +47,7 @@ def up(pool: Pool, args: Namespace) -> int:
 def _mention_blocked(sites: list[SiteInfo]) -> None:
     for site in sites:
         if site["state"] == "blocked":
-            remark(f"Warning: {site['name']} is blocked. {site['message']}")
+            remark(f"Warning: {site['message']}")
 
 
 def reconfig_arguments(parser: ArgumentParser) -> None:

@@ -90,7 +90,7 @@ def _explain(check: Check) -> None:
         reason = f" ({pilot['reason']})" if pilot["reason"] else ""
         remark(f"Timed out with the pilot still {pilot['phase']}{reason}. It has been removed.")
     else:
-        remark(f"The pilot failed: {check.error or pilot['reason'] or 'it left no reason.'}")
+        remark(f"The check failed: {check.error or pilot['reason'] or 'the pilot left no reason.'}")
     if check.log.strip():
         warn("The end of its log:")
         warn("\n".join(f"  | {line}" for line in log_text(check.log).split("\n")[-_LOG_LINES:]))

@@ -98,6 +98,6 @@ def _standing(site: SiteInfo) -> list[str]:
     elif site["state"] == "ok":
         sentences = [f"{name} is up."]
     else:
-        sentences = [f"{name} is {site['state']}.", site["message"]]
+        sentences = [site["message"]]
     scheduled = (each for each in site["downtimes"] if each not in current)
     return sentences + [f"It will be down {describe_downtime(each)}." for each in scheduled]

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from glidepool.cli.options import add_json
-from glidepool.cli.terminal import paragraph, print_json, print_table, say
+from glidepool.cli.terminal import paragraph, print_json, print_table, say, terminal_width
 from glidepool.cli.wording import count, duration, moment, size
 from glidepool.client.pool import Pool
 from glidepool.client.results import PHASES
@@ -27,6 +27,8 @@ _HOW_TO_ADD = """The pool has no sites. Add a table like this one to {settings}:
 Then: glidepool reconfig && glidepool site check campus
 From a glideinWMS factory: glidepool site import FILE"""
 _CAUSES_SHOWN = 10
+_WIDE = 110
+"""On a narrower terminal, `site list` leaves out what `pool.toml` says."""
 _LEVELS = ("requested", "queued", "running", "registered", "busy")
 
 
@@ -63,8 +65,10 @@ def site_list(pool: Pool, args: Namespace) -> int:
 def _site_row(site: SiteInfo) -> tuple[object, ...]:
     shape = [count(site["cpus"], "core"), size(site["memory_mib"])]
     shape += [count(site["gpus"], "GPU")] if site["gpus"] else []
+    narrow = 0 < terminal_width() < _WIDE
+    kind, pilot = ("", "") if narrow else (site["kind"], ", ".join(shape))
     return (
-        *(site["name"], site["kind"], site["state"], ", ".join(shape)),
+        *(site["name"], kind, site["state"], pilot),
         *(site["requested"], site["queued"], site["running"], site["registered"], site["busy"]),
         _wasted(site["totals"]),
         period(min(site["downtimes"], key=lambda each: each["start"])) if site["downtimes"] else "",
