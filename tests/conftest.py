@@ -1,8 +1,9 @@
 from pathlib import Path
 
 import pytest
+import tomli_w
 from hypothesis import settings
-from processes import kill_processes_of
+from processes import eventually, kill_processes_of
 
 from glidepool import Pool
 
@@ -39,6 +40,28 @@ def pool(home):
     with Pool(home) as pool:
         pool.up(slots=4)
         yield pool
+
+
+@pytest.fixture
+def pool_with(home):
+    """Starts a pool with these sites and no slots of its own. Its pilots are gone afterwards."""
+    with Pool(home) as pool:
+
+        def start(**sites):
+            home.mkdir(mode=0o700, exist_ok=True)
+            settings = {"pool": {"advertise": "127.0.0.1"}, "sites": sites}
+            (home / "pool.toml").write_text(tomli_w.dumps(settings))
+            if not pool.up(slots=0):
+                pool.reconfig()
+            return pool
+
+        yield start
+        pool.up()
+        pool.sites.down(all=True)
+        for site in pool.sites.list():
+            pool.sites.remove(site["name"], all=True)
+        working = [site["name"] for site in pool.sites.list() if site["totals"]["started"]]
+        eventually(lambda: not (working and pool.sites.pilots(*working)))
 
 
 def pytest_addoption(parser):

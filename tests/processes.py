@@ -31,3 +31,16 @@ def eventually(condition, timeout=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return value
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def kill_server(home):
+    pid = int((home / "server.pid").read_text())
+    psutil.Process(pid).kill()
+    eventually(lambda: is_gone(pid))

@@ -10,9 +10,8 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-import psutil
 import pytest
-from processes import eventually, processes_of
+from processes import eventually, is_gone, kill_server, processes_of
 from simulated import SimulatedPilot
 
 from glidepool import GlidepoolError, Pool
@@ -22,19 +21,6 @@ def script(pool, text, count=1, **commands):
     Path("job.sh").write_text(f"#!/bin/sh\n{text}\n")
     Path("job.sh").chmod(0o755)
     return pool.submit({"executable": "job.sh", **commands}, count=count)
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-def kill_server(home):
-    pid = int((home / "server.pid").read_text())
-    psutil.Process(pid).kill()
-    eventually(lambda: is_gone(pid))
 
 
 def lines(path, count=1):

@@ -111,6 +111,33 @@ def test_a_pilot_can_write_only_the_declared_outputs(pool, tmp_path, name):
     assert not [*work.iterdir(), *tmp_path.glob("escape")]
 
 
+def test_a_pilot_reaches_only_its_own_jobs_files(pool, tmp_path):
+    digests = []
+    for name in ("mine", "theirs"):
+        (tmp_path / name).write_text(name)
+        digests.append(hashlib.sha256(name.encode()).hexdigest())
+    pool.submit(
+        {"executable": "/bin/true", "transfer_input_files": "$(Item)", "initialdir": tmp_path},
+        items=["mine", "theirs"],
+    )
+
+    async def fetch(pilot):
+        async def statuses():
+            paths = (f"/v1/pilots/blobs/{digest}" for digest in digests)
+            return [(await pilot.http.get(path, headers=pilot.headers)).status for path in paths]
+
+        await pilot.enrol()
+        before = await statuses()
+        await pilot.connect()
+        attempt = (await pilot.receive("run"))["attempt"]
+        first = await statuses()
+        await pilot.send(ended(attempt))
+        await pilot.receive("run")
+        return before, first, await statuses()
+
+    assert as_pilot(pool, fetch) == ([403, 403], [200, 403], [403, 200])
+
+
 @pytest.mark.parametrize("size", [10, 3 << 20])
 def test_a_blob_must_have_its_checksum(connection, home, size):
     with pytest.raises(Refused, match="checksum"):

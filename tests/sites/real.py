@@ -8,6 +8,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+CHECKOUT = Path(__file__).resolve().parents[2]
 SOFTWARE = Path("/var/tmp/glidepool-sites")
 """For what is installed once."""
 
@@ -22,6 +23,15 @@ def free_ports(count=8):
             return first
 
 
+def without_the_checkout(script):
+    """A command for one of these scripts. No other account under it can see into the checkout."""
+    hide = (
+        'cd "${1%/*}" && mount -t tmpfs -o mode=700 none "$0" && mkdir -p "${1%/*}" && '
+        'mount --no-canonicalize --bind . "${1%/*}" && cd / && exec "$@"'
+    )
+    return ["unshare", "--mount", "sh", "-c", hide, CHECKOUT, script.resolve()]
+
+
 @contextmanager
 def running_site(name, env=None):
     """Yields the variables of the site's `env` file, and its directory as SITE_DIR."""
@@ -31,7 +41,8 @@ def running_site(name, env=None):
     # pytest's own directories are closed to the account that jobs run as.
     with tempfile.TemporaryDirectory(prefix=f"glidepool-{name}-", dir="/tmp") as directory:
         try:
-            up = subprocess.run([script, "up", directory], env=environment, check=False)
+            command = [*without_the_checkout(script), "up", directory]
+            up = subprocess.run(command, env=environment, check=False)
             assert up.returncode == 0, _log_tails(directory)
             yield _exported(Path(directory, "env")) | {"SITE_DIR": directory}
         finally:

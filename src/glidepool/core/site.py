@@ -11,6 +11,7 @@ from glidepool.model import sitereasons
 from glidepool.model.settings import PoolSettings, SiteSettings
 from glidepool.model.sitereasons import SiteReason
 from glidepool.model.state import Downtime, Launch, Machine, PilotState, Sighting, SiteState
+from glidepool.pilot.protocol import leaving_margin
 
 _USUAL_NODE: dict[str, bool | int | float | str] = {
     "Arch": "X86_64",
@@ -20,7 +21,6 @@ _USUAL_NODE: dict[str, bool | int | float | str] = {
     "FileSystemDomain": "",
 }
 _PLENTY_OF_DISK = 2**40
-_USABLE_WALLTIME = 0.9
 _SIGHTINGS_KEPT, _SIGHTING_LIFE = 8, 7 * 86400.0
 _NEWS_AFTER = 86400.0
 """Sites upgrade their nodes, so after this long a job that did not fit earns another probe."""
@@ -174,7 +174,7 @@ class Site:
         resources = {"Cpus": settings.cpus, "Memory": settings.memory_mib, "Disk": disk}
         gpus: list[dict[str, bool | int | float | str]] = [{"Id": n} for n in range(settings.gpus)]
         usual = self.adorn(Machine(_USUAL_NODE, {}, resources, gpus))
-        assumed = Sighting(0.0, usual, settings.walltime * _USABLE_WALLTIME)
+        assumed = Sighting(0.0, usual, settings.walltime - leaving_margin(settings.walltime))
         for number, seen in enumerate([assumed, *(self.state.sightings or [assumed])]):
             pilot = Pilot(PilotState(0, seen.machine, 0.0, 0.0, site=self.name))
             pilot.name, pilot.is_guess = f"site {self.name}", number == 0
