@@ -1,21 +1,13 @@
-"""The same submit files and commands, on a real HTCondor and on Glidepool. Needs root.
+"""The same submit files and commands, on a real HTCondor and on Glidepool. Needs root."""
 
-HTCondor is installed on first use, in HTCONDOR_POOL_ROOT if that is set.
-"""
-
-import os
-import pwd
 import re
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 from cli.shims import Commands, shims
+from sites.htcondor_pool import TOOLS, running_pool
 
 pytestmark = [pytest.mark.sites, pytest.mark.timeout(600)]
 
-SCRIPT = Path(__file__).with_name("htcondor-pool")
 TRANSFER = "should_transfer_files = YES"
 IDLE = ("executable = /bin/true", "requirements = false")
 INCIDENTAL_EVENTS = {"006", "040"}
@@ -24,25 +16,11 @@ INCIDENTAL_EVENTS = {"006", "040"}
 
 @pytest.fixture(scope="module")
 def htcondor():
-    """Makes commands that run in a new directory. pytest's own are closed to the pool's user."""
-    user = pwd.getpwnam("nobody")
-    with tempfile.TemporaryDirectory() as base:
-        os.chmod(base, 0o755)
-        site = Path(base, "pool")
-        tools = Path(os.environ.get("HTCONDOR_POOL_ROOT") or site / "root").resolve() / "tools"
-        environment = {"CONDOR_CONFIG": f"{site}/condor_config", "PATH": "/usr/bin:/bin"}
-        settings = {"env": os.environ | {"HTCONDOR_POOL_USER": user.pw_name}, "check": True}
-
-        def commands():
-            work = Path(tempfile.mkdtemp(dir=base))
-            os.chown(work, user.pw_uid, user.pw_gid)
-            return Commands(work, environment, tools, user=user.pw_uid, group=user.pw_gid)
-
-        try:
-            subprocess.run([SCRIPT, "up", site, "--tuned", "NUM_CPUS = 8"], **settings)
-            yield commands
-        finally:
-            subprocess.run([SCRIPT, "down", site], **settings)
+    """Makes commands that run in a new directory."""
+    with running_pool() as real:
+        environment = {"CONDOR_CONFIG": str(real.config), "PATH": "/usr/bin:/bin"}
+        account = {"user": real.user.pw_uid, "group": real.user.pw_gid}
+        yield lambda: Commands(real.new_directory(), environment, TOOLS, **account)
 
 
 @pytest.fixture

@@ -8,9 +8,7 @@ import tempfile
 import glidepool
 from glidepool.cli.condor.main import COMMANDS
 from glidepool.client.errors import GlidepoolError
-
-MARKER = "# glidepool-shim: written by `glidepool shims`; this is not HTCondor."
-"""The second line of every script."""
+from glidepool.model.shim import MARKER
 
 _LONGEST_SHEBANG = 127
 
