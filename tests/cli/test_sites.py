@@ -12,7 +12,8 @@ NO_SLURM = {"kind": "slurm", "submit_setup": "echo no such module >&2; exit 1"}
 
 
 @pytest.fixture
-def glidepool(tmp_path, home):
+def glidepool(tmp_path, home, pool_with):
+    """`pool_with` removes the pilots afterwards: they would outlive the pool."""
     return SitePool(tmp_path, home)
 
 

@@ -1,19 +1,15 @@
-"""`Pool.sites`, `Pool.by_site` and `Pool.reconfig`."""
+"""`Pool.sites` and `Pool.by_site`."""
 
 from datetime import UTC, datetime
 
 import pytest
 
-from glidepool import GlidepoolError, Pool
+from glidepool import GlidepoolError
 
 
 @pytest.fixture
-def pool(home):
-    with Pool(home) as pool:
-        pool.up()
-        (home / "pool.toml").write_text('[sites.lab]\nkind = "local"\nmax_pilots = 1\n')
-        assert pool.reconfig()["changes"]
-        yield pool
+def pool(pool_with):
+    return pool_with(lab={"kind": "local", "max_pilots": 1})
 
 
 def test_a_site_is_checked_and_then_runs_jobs(pool, tmp_path, monkeypatch):

@@ -11,7 +11,8 @@ MISSING_LIBRARY = "error while loading shared libraries: libcrypt.so.1"
 
 
 @pytest.fixture
-def glidepool(tmp_path, home):
+def glidepool(tmp_path, home, pool_with):
+    """`pool_with` removes the pilots afterwards: they would outlive the pool."""
     return SitePool(tmp_path, home)
 
 
