@@ -71,6 +71,8 @@ class Reservation(TypedDict):
     cluster: int
     owner: str
     filesystem_domain: str
+    shared_paths: list[str]
+    """Every directory that a site or the local pilot shares."""
 
 
 class InputFile(TypedDict):

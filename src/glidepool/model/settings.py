@@ -50,6 +50,15 @@ class PoolSettings(Struct, frozen=True):
     expire_unmatched: Seconds | None = None
     work_dir: AbsolutePath | None = None
     """Where the local pilot makes scratch directories. By default the temporary directory."""
+    shared_paths: tuple[AbsolutePath, ...] = ()
+    """As a site's, for the local pilot."""
+
+
+class Budget(Struct, frozen=True, forbid_unknown_fields=True):
+    core_hours: Annotated[float, Meta(ge=0)] | None = None
+    gpu_hours: Annotated[float, Meta(ge=0)] | None = None
+    period: str = ""
+    """Any label. Changing it starts the count again."""
 
 
 class SiteSettings(Struct, frozen=True, kw_only=True):
@@ -74,6 +83,13 @@ class SiteSettings(Struct, frozen=True, kw_only=True):
     """Shell commands to run first."""
     validate: tuple[str, ...] = ()
     """Shell commands that must each succeed, or the pilot leaves without joining."""
+    shared_paths: tuple[AbsolutePath, ...] = ()
+    """Directories that its nodes have, whose files are used where they are."""
+    transfer_plugins: tuple[AbsolutePath, ...] = ()
+    """HTCondor-style plugins on its nodes."""
+    budget: Budget = Budget()
+    shrink: bool = True
+    """Whether a pilot may be smaller than this when little work is left."""
     python_url: Line | None = None
     """A tar archive of a Python, for nodes that have none."""
     attrs: dict[str, bool | int | float | str] = {}
@@ -98,3 +114,4 @@ class Settings(Struct, frozen=True):
     pool: PoolSettings = PoolSettings()
     concurrency_limits: dict[str, Annotated[float, Meta(ge=0)]] = {}
     sites: dict[str, SiteSettings] = {}
+    """A site with several shapes of pilot has an entry for each, as `SITE/SHAPE`."""

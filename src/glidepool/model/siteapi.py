@@ -53,10 +53,31 @@ class SiteTotals(TypedDict):
     """Pilots' time, less jobs' time."""
 
 
+class BudgetInfo(TypedDict):
+    """Hours of one resource, since the budget's `period` last changed."""
+
+    limit: float | None
+    charged: float
+    useful: float
+    """Those in which jobs ran, other than attempts that were lost."""
+    committed: float
+    """What its pilots would yet be charged if each ran to the end of its walltime."""
+
+
+class ShapeInfo(TypedDict):
+    name: str
+    cpus: int
+    memory_mib: int
+    gpus: int
+    walltime: float
+    queued: int
+    running: int
+
+
 class SiteInfo(TypedDict):
     name: str
     kind: str
-    state: Literal["ok", "down", "failing", "unreachable", "blocked", "retired"]
+    state: Literal["ok", "down", "failing", "unreachable", "blocked", "retired", "spent"]
     """`blocked` needs its owner: a lost login, or no address for pilots to call. `retired` is no
     longer in the settings, but still has pilots."""
     message: str
@@ -78,6 +99,10 @@ class SiteInfo(TypedDict):
     """Registered pilots with a job."""
     expected_wait: float
     totals: SiteTotals
+    core_hours: BudgetInfo
+    gpu_hours: BudgetInfo
+    shapes: list[ShapeInfo]
+    """Empty for a site with one. The sizes above are then its largest shape's."""
     failures: dict[str, int]
     """The failed pilots, by their error."""
     downtimes: list[DowntimeInfo]
@@ -96,6 +121,9 @@ class PilotQuery(TypedDict, total=False):
 class SitePilot(TypedDict):
     id: int
     site: str
+    shape: str
+    cpus: int
+    gpus: int
     batch_id: str | None
     phase: PilotPhase
     reason: str
@@ -143,6 +171,10 @@ class CheckRequest(TypedDict):
 
     key: str
     site: str
+    """`SITE` for its first shape, or `SITE/SHAPE`."""
+    token: NotRequired[str]
+    """Letters and digits. The pilot then has `GLIDEIN_Trial` set to it, and stays until it is
+    removed, for jobs that have `GLIDEIN_Trial` set to it too. Such jobs run nowhere else."""
 
 
 class LogQuery(TypedDict):

@@ -102,7 +102,7 @@ class _File(TypedDict):
 
 
 class File(_File, total=False):
-    """A directory if it has none of `digest`, `data` and `url`."""
+    """A directory if it has none of `digest`, `data`, `url` and `link`."""
 
     size: int
     digest: str
@@ -110,6 +110,12 @@ class File(_File, total=False):
     data: str
     """The bytes in base64. Without it they are the blob named by `digest`."""
     url: str
+    link: str
+    """An input that is used where it is: an absolute path on the node, to link to. With an empty
+    `name`, each entry of that directory is linked."""
+    restored: bool
+    """An input that comes from a checkpoint: it counts as the job's own work, and so as an output
+    and as part of the next checkpoint even if it does not change. A restored stream is added to."""
 
 
 Cause = Literal[
@@ -159,10 +165,26 @@ class Ended(_Ended, total=False):
     bytes_in: int
     files: list[File]
     """Parents before their contents. Streams are here as `_condor_stdout` and `_condor_stderr`."""
+    checkpoint: list[File]
+    """What an evicted job left, if `Run.checkpoint_on_evict`."""
     left_behind: list[str]
     """New top-level directories that stayed on the node because no outputs were declared."""
     stdout: Tail
     stderr: Tail
+
+
+class Checkpoint(TypedDict):
+    """The program exited with `Run.checkpoint_exit_code`, and has been started again.
+
+    Large files are uploaded first. The latest is repeated after each `Welcome`.
+    """
+
+    type: Literal["checkpoint"]
+    attempt: AttemptId
+    number: int
+    """From 1 in each attempt."""
+    files: list[File]
+    """With the streams that have files. Empty for a job that runs in place."""
 
 
 class Chunk(TypedDict):
@@ -204,6 +226,27 @@ class Welcome(TypedDict):
     """The start of every `.machine.ad`; `Run.slot_ad` is the rest."""
 
 
+class Direct(TypedDict):
+    """An output that the pilot puts in place itself, and leaves out of `Ended.files`."""
+
+    name: str
+    """A file or directory in scratch, or a stream. Empty for every top-level output that has no
+    rule of its own, in which case `to` is a directory."""
+    to: str
+    """A URL or an absolute path on the node. Empty to send it through the server after all."""
+
+
+class Credentials(TypedDict, total=False):
+    """The names of inputs that hold the job's credentials. They are for URL transfers too."""
+
+    proxy: str
+    token: str
+    s3_key_id: str
+    s3_secret: str
+    s3_region: str
+    """Not a file, but the value itself."""
+
+
 class _Run(TypedDict):
     type: Literal["run"]
     attempt: AttemptId
@@ -240,6 +283,22 @@ class Run(_Run, total=False):
     """Seconds from receiving this message."""
     execute_limit: float
     """Seconds from the program's start."""
+    direct: list[Direct]
+    credentials: Credentials
+    plugins: dict[str, str]
+    """The job's own transfer plugins: the name of an input, by URL scheme."""
+    checkpoint_exit_code: int
+    checkpoint_on_evict: bool
+    checkpoint_files: list[str]
+    """Default: whatever is new, changed or restored in scratch, directories included."""
+    conda: str
+    """An environment to activate: a name, or a path on the node."""
+    virtualenv: str
+    image: str
+    """A container to run in: a URL such as `docker://…`, an absolute path, or an input's name. Then
+    `executable` may be a path in the image, or empty for the image's own entry point."""
+    mounts: list[str]
+    """Paths on the node that a container must see, at the same place."""
     kill_signal: str
     """A name or a number. Default: SIGTERM."""
     kill_grace: float
@@ -280,5 +339,5 @@ class Dismiss(TypedDict):
     reason: str
 
 
-FromPilot = Union[Hello, Started, Progress, Ended, Chunk, Ping, Leaving]
+FromPilot = Union[Hello, Started, Progress, Ended, Checkpoint, Chunk, Ping, Leaving]
 FromServer = Union[Welcome, Run, Kill, Forget, Read, Pong, Dismiss]
