@@ -52,6 +52,10 @@ class PoolSettings(Struct, frozen=True):
     """Where the local pilot makes scratch directories. By default the temporary directory."""
     shared_paths: tuple[AbsolutePath, ...] = ()
     """As a site's, for the local pilot."""
+    blob_dir: LocalPath | None = None
+    """Where large files wait on their way to and from jobs. By default in the pool's directory."""
+    blob_limit: Mebibytes = Mebibytes(4096)
+    """The most that they may take up, counting those still on their way in."""
 
 
 class Budget(Struct, frozen=True, forbid_unknown_fields=True):
