@@ -8,6 +8,7 @@ import os
 import signal
 from functools import partial
 
+from .cargo import Cargo
 from .errors import AttemptError, blame
 from .inputs import Staging
 from .link import encode
@@ -37,6 +38,7 @@ _SIGNAL_LAG = 0.25
 class Attempt:
     __slots__ = (
         "_bytes_in",
+        "_cargo",
         "_grace",
         "_harvesting",
         "_meter",
@@ -56,6 +58,7 @@ class Attempt:
         self._node, self.id = node, run["attempt"]
         self._outputs = [] if "iwd" in run else run.get("outputs")
         self._signal, self._grace = run.get("kill_signal", "TERM"), run.get("kill_grace", 10.0)
+        self._cargo = Cargo(run)
         self._scratch: Scratch | None = None
         self._staging: Staging | None = None
         self._meter: Meter | None = None
@@ -77,7 +80,9 @@ class Attempt:
         except OSError as error:
             self._fail(blame("node", "make a scratch directory", error).failure)
             return
-        self._staging = Staging(node.cache, node.stagers, scratch, partial(self._staged, run))
+        self._staging = Staging(
+            node.cache, node.stagers, scratch, self._cargo, partial(self._staged, run)
+        )
         self._staging.start(run.get("inputs", []), self.id.partition(".")[0])
 
     def stop(self, cause: Cause, message: str, grace: float = float("inf")) -> None:
@@ -237,7 +242,9 @@ class Attempt:
 
     def _gather(self, scratch: Scratch, blobs: Blobs | None) -> Harvest:
         outputs = [] if self.failure else self._outputs
-        return Harvest(scratch, blobs, self._wanted).gather(self.streams.returned, outputs)
+        return Harvest(scratch, blobs, self._wanted, self._cargo).gather(
+            self.streams.returned, outputs
+        )
 
     def _gather_slowly(self, scratch: Scratch) -> Harvest:
         with contextlib.closing(Blobs(self._node.server, self._wanted)) as blobs:

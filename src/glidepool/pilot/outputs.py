@@ -8,6 +8,8 @@ import hashlib
 import os
 import stat
 
+from .cargo import Cargo
+from .delivery import Parcel, put_in_place, route
 from .disk import disk_kib
 from .errors import blame
 from .protocol import INLINE_BYTES, INLINE_BYTES_PER_JOB, Failure, File
@@ -21,7 +23,12 @@ _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
 class Harvest:
     """Without `blobs` it works quickly, or raises `TooSlow`."""
 
-    def __init__(self, scratch: Scratch, blobs: Blobs | None, wanted: Wanted) -> None:
+    def __init__(self, scratch: Scratch, blobs: Blobs | None, wanted: Wanted, cargo: Cargo) -> None:
+        self._cargo = cargo
+        self._rules: dict[str, str] = {}
+        self._parcels: dict[str, Parcel] = {}
+        self._skip: int | None = None
+        """How much of a name is dropped under the rule for all outputs; None for streams."""
         self._scratch, self._blobs, self._wanted = scratch, blobs, wanted
         self._listing: Listing = {}
         self._inline_left = INLINE_BYTES_PER_JOB
@@ -33,7 +40,7 @@ class Harvest:
 
     def gather(self, streams: dict[str, str], outputs: list[str] | None) -> Harvest:
         """`streams` gives each stream's path by the name it goes back under."""
-        root = self._scratch.path
+        root, self._rules = self._scratch.path, self._cargo.direct
         try:
             self._listing = self._scratch.survey(quickly=self._blobs is None)
         except OSError as error:
@@ -46,16 +53,65 @@ class Harvest:
             self.disk_kib = sum([status.st_blocks for status in self._listing.values()]) // 2
         for name, path in streams.items():
             self._add(name, path, required=False)
+        self._skip = 0
         if outputs is None:
             self._add_new(streams, directories=False)
         for name in outputs or ():
             self._add_declared(name, streams)
+        if self._parcels:
+            self._deliver()
         return self
+
+    def checkpoint(self, streams: dict[str, str], names: list[str] | None) -> Harvest:
+        """The streams and `names`, or else all that is new, changed or restored. Needs `blobs`.
+
+        It leaves the scratch directory as it is, so the job can go on there.
+        """
+        try:
+            with os.scandir(self._scratch.path) as entries:
+                self._listing = {each.name: each.stat(follow_symlinks=False) for each in entries}
+        except OSError as error:
+            self._note("the job's directory", error)
+            return self
+        for name, path in streams.items():
+            self._add(name, path, required=False)
+        for name in names or ():
+            self._add_declared(name, streams)
+        if names is None:
+            self._add_new(streams, directories=False)
+            for name, status in sorted(self._listing.items()):
+                if stat.S_ISDIR(status.st_mode):
+                    self._add_tree(name, changes_only=True)
+        return self
+
+    def _deliver(self) -> None:
+        for parcel in self._parcels.values():
+            try:
+                put_in_place(parcel, self._wanted)
+            except OSError as error:
+                doing = f"write {parcel.name} to {parcel.to}"
+                self.failure = self.failure or blame("output", doing, error).failure
+
+    def _is_new(self, name: str, status: os.stat_result) -> bool:
+        if name in self._cargo.restored:
+            return True
+        if self._cargo.is_untouched(name, status):
+            return False
+        return "/" in name or self._scratch.is_new(name, status)
+
+    def _goes_direct(self, name: str, path: str) -> bool:
+        landing = None if self._skip is None else name[self._skip :]
+        parcel = route(self._rules, name, path, landing) if self._rules else None
+        if parcel:
+            if self._blobs is None:
+                raise TooSlow
+            self._parcels[name] = parcel
+        return parcel is not None
 
     def _add_new(self, streams: dict[str, str], directories: bool) -> None:
         for name, status in sorted(self._listing.items()):
             path = f"{self._scratch.path}/{name}"
-            if not self._scratch.is_new(name, status) or path in streams.values():
+            if not self._is_new(name, status) or path in streams.values():
                 continue
             if not stat.S_ISDIR(status.st_mode):
                 self._add(name, path, required=False)
@@ -71,41 +127,47 @@ class Harvest:
             self._note(declared, error)
             return
         path = f"{self._scratch.path}/{name}"
+        self._skip = len(name) + 1 if declared.endswith("/") else name.rfind("/") + 1
+        if self._cargo.stays(name, path):
+            return
         if name == ".":
+            self._skip = 0
             self._add_new(streams, directories=True)
         elif os.path.isdir(path):
             self._add_tree(name)
         elif name not in (JOB_AD, MACHINE_AD):
             self._add(name, path, required=True)
 
-    def _add_tree(self, top: str) -> None:
+    def _add_tree(self, top: str, changes_only: bool = False) -> None:
         pending = [top]
-        while pending and len(self.files) <= MOST_FILES:
+        while pending and len(self.files) + len(self._parcels) <= MOST_FILES:
             name = pending.pop()
             path = f"{self._scratch.path}/{name}"
             try:
                 self._check(name)
-                self.files[name] = {"name": name, "mode": os.stat(path).st_mode & 0o777}
+                if not self._goes_direct(name, path):
+                    self.files[name] = {"name": name, "mode": os.stat(path).st_mode & 0o777}
                 with os.scandir(path) as entries:
                     for entry in entries:
                         inner = f"{name}/{entry.name}"
                         if entry.is_dir(follow_symlinks=False):
                             pending.append(inner)
-                        else:
+                        elif not changes_only or self._is_new(inner, os.lstat(entry.path)):
                             self._add(inner, entry.path, required=os.path.isdir(entry.path))
             except OSError as error:
                 self._note(name, error)
 
     def _add(self, name: str, path: str, required: bool) -> None:
         """Add a file, or a link's target. Anything else is skipped unless it is `required`."""
-        if name in self.files:
+        if name in self.files or self._cargo.stays(name, path):
             return
         try:
             status = os.stat(path)
             if stat.S_ISREG(status.st_mode):
                 required = True
                 self._check(name)
-                self.files[name] = self._pack(name, path, status)
+                if not self._goes_direct(name, path):
+                    self.files[name] = self._pack(name, path, status)
             elif stat.S_ISDIR(status.st_mode):
                 raise OSError(errno.EISDIR, "it is a link to a directory")
             else:
@@ -117,7 +179,7 @@ class Harvest:
     def _check(self, name: str) -> None:
         if self._blobs is None and len(self.files) > FEW_FILES:
             raise TooSlow
-        if len(self.files) >= MOST_FILES:
+        if len(self.files) + len(self._parcels) >= MOST_FILES:
             raise OSError(
                 errno.E2BIG, f"there are over {MOST_FILES:,} files; put them in an archive"
             )

@@ -1,0 +1,56 @@
+"""What an attempt must remember about its files, from staging them to sending them back."""
+
+from __future__ import annotations
+
+import os
+
+from .protocol import Run
+from .scratch import JOB_AD, MACHINE_AD
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _under(path: str, top: str) -> bool:
+    return f"{path}/".startswith(f"{top.rstrip('/')}/")
+
+
+class Cargo:
+    __slots__ = ("_stamps", "_targets", "credentials", "direct", "reserved", "restored")
+
+    def __init__(self, run: Run) -> None:
+        self.credentials = {
+            kind: str(name)
+            for kind, name in run.get("credentials", {}).items()
+            if kind != "s3_region"
+        }
+        """The names of the inputs that hold them."""
+        self.direct = {
+            rule["name"] and os.path.normpath(rule["name"]): rule["to"]
+            for rule in run.get("direct", ())
+        }
+        self.reserved = (JOB_AD, MACHINE_AD, run.get("stdout"), run.get("stderr"))
+        """The pilot writes to these, so they must not be links to the user's data."""
+        self.restored: set[str] = set()
+        self._stamps: dict[str, tuple[int, int, int]] = {}
+        self._targets: set[str] = set()
+
+    def note_input(self, name: str, path: str) -> None:
+        """For those that `Scratch` does not watch: it knows the top-level files that it wrote."""
+        self._stamps[name] = _stamp(os.lstat(path))
+
+    def note_link(self, target: str) -> None:
+        self._targets.update((target, os.path.realpath(target)))
+
+    def is_untouched(self, name: str, status: os.stat_result) -> bool:
+        return name in self._stamps and self._stamps[name] == _stamp(status)
+
+    def stays(self, name: str, path: str) -> bool:
+        """Whether it is a credential, or a link into data that is used where it is."""
+        if name in self.credentials.values():
+            return True
+        if not self._targets or not os.path.islink(path):
+            return False
+        ends = os.readlink(path), os.path.realpath(path)
+        return any(_under(end, target) for end in ends for target in self._targets)

@@ -1,0 +1,66 @@
+"""Outputs that the pilot puts in place itself."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import NamedTuple
+
+from .transfer import Wanted, blocks
+
+
+class Parcel(NamedTuple):
+    name: str
+    path: str
+    to: str
+    """An absolute path or a URL, to which `rest` is added."""
+    rest: str
+    """The file's place under a directory's rule. It is a plain name, not yet fit for a URL."""
+
+
+def route(rules: dict[str, str], name: str, path: str, landing: str | None) -> Parcel | None:
+    """None to send it through the server. `landing` is its place under the rule for all outputs."""
+    top = name
+    while top and top not in rules:
+        top = top.rpartition("/")[0]
+    rest = name[len(top) + 1 :] if top else landing
+    if not rules.get(top) or rest is None:
+        return None
+    return Parcel(name, path, rules[top], rest)
+
+
+def put_in_place(parcel: Parcel, wanted: Wanted) -> None:
+    """A reader sees the old file or the whole new one, and a crash of the node loses neither."""
+    target = os.path.join(parcel.to, parcel.rest) if parcel.rest else parcel.to
+    if os.path.isdir(parcel.path):
+        os.makedirs(target, exist_ok=True)
+        return
+    if target.endswith("/"):
+        target += os.path.basename(parcel.name)
+    if target == os.devnull:
+        return
+    directory = os.path.dirname(target)
+    os.makedirs(directory, exist_ok=True)
+    temporary = f"{directory}/.glidepool-{os.urandom(8).hex()}"
+    try:
+        with open(parcel.path, "rb", buffering=0) as source:
+            mode = os.fstat(source.fileno()).st_mode & 0o777
+            with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as copy:
+                copy.writelines(blocks(source.read, wanted))
+                copy.flush()
+                os.fsync(copy.fileno())
+        os.rename(temporary, target)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+        raise
+    _sync_directory(directory)
+
+
+def _sync_directory(path: str) -> None:
+    with contextlib.suppress(OSError):  # some network file systems cannot, and need not
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(fd)
+        finally:
+            os.close(fd)
