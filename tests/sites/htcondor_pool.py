@@ -32,7 +32,8 @@ class CondorPool:
         self.config = directory / "pool/condor_config"
 
     def knobs(self):
-        return ["NUM_CPUS = 8"]
+        # condor_tail waits for the starter's first update, by default 8 s after a job starts.
+        return ["NUM_CPUS = 8", "STARTER_INITIAL_UPDATE_INTERVAL = 0"]
 
     def run(self, *command):
         """Runs a command as the pool's account, and returns what it printed."""
@@ -122,10 +123,15 @@ class TokenPool(CondorPool):
         claims = {"iss": self.ISSUER, "sub": "factory", "aud": "localhost", "ver": "scitoken:2.0"}
         claims |= {"scope": "condor:/READ condor:/WRITE", "jti": "test"}
         claims |= {"iat": now, "nbf": now, "exp": now + 86400} | changes
+        claims = {name: value for name, value in claims.items() if value is not None}
         header = {"alg": "RS256", "typ": "JWT", "kid": "test"}
         signed = ".".join(_base64(json.dumps(part).encode()) for part in (header, claims))
         signature = self._key.sign(signed.encode(), padding.PKCS1v15(), hashes.SHA256())
         return f"{signed}.{_base64(signature)}"
+
+    def wlcg_token(self):
+        scope = "compute.read compute.create compute.modify compute.cancel"
+        return self.scitoken(ver=None, scope=scope, **{"wlcg.ver": "1.0"})
 
     def idtoken(self):
         return self.run("condor_token_create", "-identity", f"{self.user.pw_name}@localhost")
