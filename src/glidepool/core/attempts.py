@@ -16,11 +16,14 @@ from glidepool.core import policy
 from glidepool.core.job import Job
 from glidepool.core.ledger import Ledger, Start
 from glidepool.core.matchmaker import Match
+from glidepool.core.outgrowing import more_memory
 from glidepool.core.policy import HoldCode
 from glidepool.core.slots import Pilot
-from glidepool.core.transitions import apply, enter
+from glidepool.core.transitions import after, apply, enter
 from glidepool.model.events import (
+    Checkpointed,
     Delivering,
+    Edited,
     Event,
     Evicted,
     Executing,
@@ -32,7 +35,7 @@ from glidepool.model.events import (
     Terminated,
     Usage,
 )
-from glidepool.model.state import NO_USAGE, JobState
+from glidepool.model.state import FINISHED, NO_USAGE, JobState
 
 _HOLD_CODES = {
     "input": HoldCode.INPUT,
@@ -44,6 +47,7 @@ _HOLD_CODES = {
     "memory": HoldCode.MEMORY,
     "duration": HoldCode.DURATION,
     "execute_duration": HoldCode.EXECUTE_DURATION,
+    "walltime": HoldCode.POOL_POLICY,
 }
 _MEMORY_SUBCODE = 102
 _NOTES_PER_CLUSTER = 5
@@ -63,6 +67,8 @@ class Result(NamedTuple):
     """None if the program never started, or nobody knows."""
     has_outputs: bool = False
     left_behind: tuple[str, ...] = ()
+    needs_seconds: int = 0
+    """What a job that was cut off must be given next time."""
 
     @property
     def is_loss(self) -> bool:
@@ -96,6 +102,7 @@ class Attempts:
             started=now,
             first_started=old.first_started or now,
             usage=NO_USAGE,
+            restores=old.restores + bool(old.checkpoints),
         )
         self._ledger.move(job, state, Matched(state.attempt, slot, pilot.site))
         self._ledger.effects.append(Start(pilot, Job(job.cluster, job.proc, now)))
@@ -109,6 +116,18 @@ class Attempts:
         )
         placement = replace(placement, executing=True)
         self._ledger.move(job, replace(state, placement=placement, starts=state.starts + 1), event)
+
+    def checkpointed(self, pilot: Pilot, job: Job, number: int, size: int) -> bool:
+        """Return whether it is news. A job that gets on has its budget of losses back."""
+        self.executing(pilot, job, scratch="")
+        state = job.cluster.states[job.proc]
+        if not state.placement or state.phase in FINISHED or number <= state.placement.checkpoint:
+            return False
+        placement = replace(state.placement, checkpoint=number)
+        progress = {"checkpoints": state.checkpoints + 1, "losses": 0, "needs_seconds": 0}
+        event = Checkpointed(state.attempt, size)
+        self._ledger.move(job, replace(state, placement=placement, **progress), event)
+        return True
 
     def progress(self, job: Job, usage: Usage) -> None:
         seen = job.state.usage
@@ -127,6 +146,8 @@ class Attempts:
         resources = pilot.provisioned(job, old.placement)
         self._ledger.matchmaker.vacate(pilot, (job.cluster.id, job.proc))
         state = replace(old, placement=None, usage=usage, total=_sum(old.total, usage))
+        if result.needs_seconds:
+            state = replace(state, needs_seconds=result.needs_seconds)
         failure = result.failure
         if old.phase != "running":
             self._ledger.move(job, state, Stopped(state.attempt))
@@ -137,7 +158,8 @@ class Attempts:
             self._exited(Job(job.cluster, job.proc, now, state), result, resources)
         elif failure:
             verdict = _hold_for(failure, state, old.placement.request.memory)
-            self._conclude(job, state, verdict, result.has_outputs)
+            if not (failure.cause == "memory" and self._retry_larger(job, state, verdict.reason)):
+                self._conclude(job, state, verdict, result.has_outputs)
 
     def withdraw(self, pilot: Pilot, job: Job) -> None:
         """The attempt never reached its pilot, so it costs the job nothing."""
@@ -193,6 +215,16 @@ class Attempts:
                     dict.fromkeys(verdict.left_behind[:_NOTES_PER_CLUSTER])
                 )
         self._ledger.move(job, state, event)
+
+    def _retry_larger(self, job: Job, state: JobState, reason: str) -> bool:
+        used = -(-state.usage.memory_kib // 1024)
+        if not (edits := more_memory(Job(job.cluster, job.proc, job.now, state), used)):
+            return False
+        edit = Edited(edits)
+        larger = after(enter(state, "idle", job.now), edit, job.now)
+        assert larger
+        self._ledger.move(job, larger, Evicted(state.attempt, state.usage, reason), edit)
+        return True
 
     def _lose(self, job: Job, state: JobState, reason: str) -> None:
         lost_at = Counter(state.lost_at) + Counter([state.site or ""])

@@ -11,14 +11,16 @@ from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from glidepool.classad import Expr, Scope, is_true, lookup, parse, unparse
+from glidepool.classad import Expr, Scope, is_true, lookup, parse, quote, unparse
 from glidepool.core.job import Job
 from glidepool.core.reach import Reach
 from glidepool.core.requests import STANDARD, UnusableRequest, request_keys, request_of
 from glidepool.core.slots import Pilot, SlotAd
 from glidepool.model.state import Request
+from glidepool.model.transfer import lives_on_shared_paths, shared_directories
 
 _SIZES = frozenset({"requestmemory", "requestdisk"})
+_SAME_FILE_SYSTEM = "TARGET.FileSystemDomain == MY.FileSystemDomain"
 _WISHES = {
     "desired_sites": "stringListIMember(TARGET.GLIDEIN_Site, DESIRED_Sites)",
     "desired_gatekeepers": "stringListIMember(TARGET.GLIDEIN_Gatekeeper, DESIRED_Gatekeepers)",
@@ -42,12 +44,19 @@ def clauses_of(ad: Scope, key: str) -> tuple[Expr, ...]:
 
 
 def job_clauses(job: Job) -> tuple[Expr, ...]:
-    """Its requirements, and what its lists of sites imply."""
+    """Its requirements, and what its lists of sites and its shared paths imply."""
     wishes = [clause for key, clause in _WISHES.items() if job.get(key) is not None]
     implied = [" || ".join(wishes)] if wishes else []
     if job.get("undesired_sites") is not None:
         implied.append("!stringListIMember(TARGET.GLIDEIN_Site, UNDESIRED_Sites)")
-    return (*clauses_of(job, "requirements"), *map(parse, implied))
+    if job.get("glidein_trial") is not None:
+        implied.append("TARGET.GLIDEIN_Trial =?= MY.GLIDEIN_Trial")
+    own = clauses_of(job, "requirements")
+    if directories := shared_directories(job):
+        implied += [f"regexp(TARGET.SharedPathsPattern, {quote(path)})" for path in directories]
+        if lives_on_shared_paths(job):
+            own = tuple(clause for clause in own if str(clause) != _SAME_FILE_SYSTEM)
+    return (*own, *map(parse, implied))
 
 
 @lru_cache(maxsize=1024)
@@ -136,6 +145,7 @@ class Classes:
     def job_keys(self) -> list[str]:
         """Jobs that agree on these, and on what these refer to, are interchangeable."""
         own = ("requirements", "rank", "requiregpus", "undesired_sites", *_WISHES)
+        own += ("usessharedpaths", "glidein_trial")
         return [*own, *self._asked_of_jobs, *request_keys(self.resources)]
 
     def add_pilot(self, pilot: Pilot) -> bool:

@@ -107,7 +107,8 @@ _ATTRIBUTES: dict[str, Callable[[Job, JobState], Value | None]] = {
     "NumShadowStarts": lambda j, s: s.attempt,
     "NumJobStarts": lambda j, s: s.starts,
     "NumJobCompletions": lambda j, s: s.completions,
-    "NumRestarts": lambda j, s: 0,  # HTCondor counts restarts from a checkpoint here
+    "NumRestarts": lambda j, s: s.restores,
+    "NumCkpts": lambda j, s: s.checkpoints,
     "NumHolds": lambda j, s: s.holds or None,
     "RemoteHost": lambda j, s: s.slot_name if _is_placed(s) else None,
     "LastRemoteHost": lambda j, s: None if _is_placed(s) else s.slot_name,

@@ -13,7 +13,7 @@ from glidepool.core.job import Job
 from glidepool.core.matchmaker import Matchmaker
 from glidepool.core.slots import JobId, Pilot
 from glidepool.model.events import Event, Record, Span
-from glidepool.model.state import Changes, JobState, spans
+from glidepool.model.state import FINISHED, Changes, JobState, spans
 
 _REVIEW_SLICE = 2000
 _SWEEP_AFTER = 10_000
@@ -89,6 +89,8 @@ class Ledger:
             self.deliveries.pop((cluster.id, procs[0]), None)
             if not state.verdict:
                 self.changes.delivered.append((cluster.id, procs[0]))
+        if old.checkpoints and state.phase in FINISHED:
+            self.changes.spent_checkpoints.append((cluster.id, procs[0]))
         if old.phase == "idle" and state.phase != "running":
             self._abandoned += len(procs)
             cluster.withdrawals += 1

@@ -34,9 +34,15 @@ from glidepool.model.state import Request
 _VALUES_SHOWN, _PILOTS_CONSULTED = 4, 100
 _is_the_nodes_to_tell = re.compile(
     "arch$|microarch|opsys|kernel|utsname|machine$|name$|has_|cpu(?!s$)|detected|uiddomain"
+    "|has(container|sif|sandboximage|docker|singularity|filetransferpluginmethods)"
     "|gpus_|cuda|availablegpus|glidein_node|glidein_todie"
 ).match
 _REACHING = {">": ">=", ">=": ">=", "<": "<=", "<=": "<=", "==": "==", "=?=": "=?=", "is": "is"}
+
+
+def _shared_path_in(clause: object) -> str | None:
+    found = re.fullmatch(r"regexp\(TARGET.SharedPathsPattern, ?(.*)\)", str(clause))
+    return found[1] if found else None
 
 
 class _Obstacle(NamedTuple):
@@ -47,6 +53,8 @@ class _Obstacle(NamedTuple):
     def __str__(self) -> str:
         if self.side == "time":
             return "max_runtime within its walltime"
+        if path := _shared_path_in(self.what):
+            return f"{path} in its shared_paths"
         if self.side == "size":
             return size_clause(str(self.what))
         return f"its own Start ({self.what})" if self.side == "slot" else str(self.what)
@@ -121,7 +129,10 @@ class _Advisor:
         unmet = [what for side, what in obstacles if side == "job" and isinstance(what, Expr)]
         slots = [pilot.whole for pilot in self._pilots]
         for wish in (c for c in unmet if c not in clauses_of(self._job, "requirements")):
-            found.append(self._unknown_sites(wish, slots))
+            if path := _shared_path_in(wish):
+                found.append(reasons.NotShared(path))
+            else:
+                found.append(self._unknown_sites(wish, slots))
         return found + self._unmet_clauses("requirements", "requirements", slots, unmet)
 
     def _too_large(self, resource: str) -> Reason:

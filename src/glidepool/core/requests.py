@@ -12,6 +12,16 @@ from glidepool.model.state import Request
 
 STANDARD = {"cpus": "Cpus", "memory": "Memory", "disk": "Disk", "gpus": "GPUs"}
 _MOST = 2**62
+_FLAVOURS = {
+    "espresso": 20 * 60,
+    "microcentury": 3600,
+    "longlunch": 2 * 3600,
+    "workday": 8 * 3600,
+    "tomorrow": 86400,
+    "testmatch": 3 * 86400,
+    "nextweek": 7 * 86400,
+}
+"""CERN's names for lengths of job."""
 
 
 class UnusableRequest(Exception):
@@ -22,7 +32,13 @@ class UnusableRequest(Exception):
 def request_keys(resources: Collection[str]) -> list[str]:
     """The attributes that `request_of` reads."""
     defaults = ["requestmemoryisdefault", "requestdiskisdefault"]
-    return [*(f"request{name}" for name in resources), *defaults, "concurrencylimits", "maxruntime"]
+    return [
+        *(f"request{name}" for name in resources),
+        *defaults,
+        "concurrencylimits",
+        "maxruntime",
+        "jobflavour",
+    ]
 
 
 def request_of(job: Job, resources: Collection[str], slot: Scope | None = None) -> Request:
@@ -50,9 +66,18 @@ def _amount(job: Job, resource: str, slot: Scope | None) -> int:
     return math.ceil(value)
 
 
+def saves_its_work(job: Job) -> bool:
+    on_evict = job.get("whentotransferoutput") == "ON_EXIT_OR_EVICT"
+    return on_evict or job.get("successcheckpointexitcode") is not None
+
+
 def _seconds(job: Job) -> int:
+    """A job that saves its work may take longer than any one pilot lives."""
     value = lookup(job, "maxruntime", None, job.now)
-    return math.ceil(value) if isinstance(value, int | float) and 0 < value < _MOST else 0
+    if not isinstance(value, int | float) or not 0 < value < _MOST:
+        value = _FLAVOURS.get(str(job.get("jobflavour")).lower(), 0)
+    declared = 0 if not value or saves_its_work(job) else math.ceil(value)
+    return max(declared, job.state.needs_seconds)
 
 
 def _limits(job: Job) -> tuple[tuple[str, float], ...]:

@@ -17,6 +17,8 @@ _USUAL_NODE: dict[str, bool | int | float | str] = {
     "Arch": "X86_64",
     "OpSys": "LINUX",
     "HasFileTransfer": True,
+    "HasJobTransferPlugins": True,
+    "HasSelfCheckpointTransfers": True,
     "HasFileTransferPluginMethods": "http,https",
     "FileSystemDomain": "",
 }

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from heapq import heappop, heappush
+from posixpath import normpath
 from typing import NamedTuple
 
 from glidepool.classad import Ad, Expr, Value, is_true, lookup, parse_value
 from glidepool.core.cluster import Cluster
 from glidepool.core.job import Job
-from glidepool.core.requests import STANDARD
+from glidepool.core.requests import STANDARD, saves_its_work
 from glidepool.model.state import PilotState, Placement, Request
 from glidepool.model.version import CONDOR_VERSION
 
 JobId = tuple[int, int]
+
+
+def shared_paths_pattern(directories: Iterable[str]) -> str:
+    """A regular expression for the paths in them."""
+    roots = (re.sub(r"[][\\^$.|?*+(){}]", r"\\\g<0>", normpath(d).rstrip("/")) for d in directories)
+    return "|".join(f"^{root}(/|$)" for root in roots) or "^$"
+
 
 _RUNTIME_MARGIN, _LAST_PART = 1.25, 0.05
 _DEFAULTS: dict[str, Value] = {
@@ -22,6 +31,7 @@ _DEFAULTS: dict[str, Value] = {
     "CondorVersion": CONDOR_VERSION,
     "GLIDEIN_Site": "local",
     "HasJobDeferral": True,
+    "SharedPathsPattern": shared_paths_pattern(()),
     "Start": True,
     "Rank": 0.0,
 }
@@ -106,7 +116,7 @@ class Pilot:
         if state.ends is not None:
             self.whole.ends, self.whole.lifetime = state.ends, state.ends - state.joined
         self.free = self.whole.copy()
-        self.site = state.site or str(self.ad["GLIDEIN_Site"])
+        self.site = (state.site or "").partition("/")[0] or str(self.ad["GLIDEIN_Site"])
         self.node = str(machine.attributes.get("GLIDEIN_Node") or self.host)
         self.is_guess = False
         """It stands for a site's pilots, and lacks what only a node can tell."""
@@ -150,7 +160,7 @@ class Pilot:
         slot = self.whole
         if slot.ends == math.inf:
             return False
-        usual = job.cluster.usual_runtime
+        usual = None if saves_its_work(job) else job.cluster.usual_runtime
         guess = slot.lifetime * _LAST_PART if usual is None else usual * _RUNTIME_MARGIN
         return slot.ends - job.now < min(guess, slot.lifetime / 2)
 

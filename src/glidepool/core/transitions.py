@@ -60,9 +60,11 @@ def after(state: JobState, action: Action, now: float) -> JobState | None:
             return replace(state, kept=False)
         case Edited() if state.phase != "succeeded" or state.kept:  # The rest may be retried.
             edits = {name.lower(): (name, source) for name, source in action.attributes.items()}
-            return replace(state, edits=(state.edits or {}) | edits)
+            needs = 0 if "maxruntime" in edits else state.needs_seconds
+            return replace(state, edits=(state.edits or {}) | edits, needs_seconds=needs)
         case Retried() if finished:
             afresh = {"completions": 0, "losses": 0, "exit": None, "removal": None, "kept": False}
+            afresh |= {"checkpoints": 0, "needs_seconds": 0}
             return enter(state, "idle", now, input_round=_new_reading(now), **afresh)
     return None
 

@@ -50,6 +50,11 @@ class Executing(_Event, frozen=True):
     """Cpus, Memory (MiB), Disk (KiB), GPUs and custom resources."""
 
 
+class Checkpointed(_Event, frozen=True):
+    attempt: int
+    size: int
+
+
 class Delivering(_Event, frozen=True):
     """The attempt is over, and the courier has its files to deliver. The verdict follows."""
 
@@ -127,6 +132,7 @@ Event = (
     Submitted
     | Matched
     | Executing
+    | Checkpointed
     | Delivering
     | Terminated
     | Requeued

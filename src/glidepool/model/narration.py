@@ -13,6 +13,8 @@ def narrate(event: events.Event) -> str:
             return f"Attempt {event.attempt} sent to site {event.site}, {event.slot}"
         case events.Executing():
             return f"Attempt {event.attempt} started"
+        case events.Checkpointed():
+            return f"Attempt {event.attempt} saved a checkpoint of {event.size:,} bytes"
         case events.Delivering():
             return f"Attempt {event.attempt} ended; delivering its outputs"
         case events.Terminated():

@@ -86,9 +86,17 @@ class TooLong(Reason, frozen=True):
     @property
     def message(self) -> str:
         return (
-            f"No pilot has time for its max_runtime of {length(self.wanted)}: the most on offer is "
+            f"No pilot has the {length(self.wanted)} that it needs: the most on offer is "
             f"{length(self.longest)}. Raise a site's walltime or, if that will do: {self.change}"
         )
+
+
+class NotShared(Reason, frozen=True):
+    path: str
+
+    @property
+    def message(self) -> str:
+        return f"It needs {self.path}, which is in the shared_paths of no site or pilot."
 
 
 class NoSuchSite(Reason, frozen=True):

@@ -107,6 +107,28 @@ class SiteFull(SiteReason, frozen=True):
         return f"is at its limit of {self.setting} = {self.limit}."
 
 
+class SiteOverBudget(SiteReason, frozen=True):
+    resource: str
+    limit: float
+    charged: float
+    committed: float
+    cost: float
+
+    @property
+    def is_spent(self) -> bool:
+        """If not, pilots that end early will leave room."""
+        return self.charged + self.cost > self.limit
+
+    @property
+    def detail(self) -> str:
+        held = f", its pilots may yet use {self.committed:,.2f}" if self.committed else ""
+        return (
+            f"is at its budget of {self.limit:,.10g} {self.resource}-hours: {self.charged:,.2f} "
+            f"are charged{held}, and one more pilot could take {self.cost:,.2f}. "
+            "Raise the budget, or shorten the walltime."
+        )
+
+
 class SiteQueued(SiteReason, frozen=True):
     pilots: int
     waited: float

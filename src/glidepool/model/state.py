@@ -39,6 +39,8 @@ class Placement(Struct, frozen=True, omit_defaults=True, gc=False):
     request: Request
     gpus: tuple[str, ...] = ()
     executing: bool = False
+    checkpoint: int = 0
+    """The number of this attempt's latest."""
 
 
 class JobState(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -57,6 +59,11 @@ class JobState(Struct, frozen=True, omit_defaults=True, gc=False):
     losses: int = 0
     """Attempts that ended through no fault of the job's, since it was last released."""
     holds: int = 0
+    checkpoints: int = 0
+    restores: int = 0
+    """Attempts that began from a checkpoint."""
+    needs_seconds: int = 0
+    """Set when a pilot's walltime has cut it off."""
     first_started: float | None = None
     started: float | None = None
     placement: Placement | None = None
@@ -112,6 +119,13 @@ class Launch(Struct, omit_defaults=True):
     cpus: int
     requested: float
     trial: bool = False
+    memory: int = 0
+    gpus: int = 0
+    walltime: float = 0.0
+    token: str = ""
+    """Of the jobs that a trial pilot takes."""
+    charged_from: float | None = None
+    """The earliest that it can have started."""
     batch_id: str | None = None
     reason: str = ""
     node: str = ""
@@ -194,6 +208,7 @@ class Changes(Struct):
     sites: dict[str, SiteState] = {}
     finished: dict[int, float | None] = {}
     """When a cluster's last job left the queue; None for one that is back in it."""
+    spent_checkpoints: list[tuple[int, int]] = []
     delivered: list[tuple[int, int]] = []
     """Jobs whose outputs need no longer be kept."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from os.path import basename, dirname, isabs, join, normpath
 from typing import NamedTuple
 
@@ -13,9 +14,18 @@ STREAM_ATTRIBUTES = {STDOUT: "out", STDERR: "err"}
 
 _NO_FILE = ("", "/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 """A job has no terminal, and whoever opened the last three would get its own streams."""
-_LISTS = ("transferinput", "transferoutput", "transferoutputremaps", "outputdirectory")
+_LISTS = (
+    *("transferinput", "transferoutput", "transferoutputremaps", "transferplugins"),
+    *("outputdirectory", "outputdestination"),
+)
+_CREDENTIALS = {
+    "proxy": "x509userproxy",
+    "token": "scitokensfile",
+    "s3_key_id": "ec2accesskeyid",
+    "s3_secret": "ec2secretaccesskey",
+}
 INPUT_KEYS = (
-    *("iwd", "cmd", "in", "transferinput"),
+    *("iwd", "cmd", "in", "transferinput", "transferplugins"),
     *("transferexecutable", "transferin", "shouldtransferfiles", "preserverelativepaths"),
 )
 """Jobs that agree on these attributes have the same `sources`."""
@@ -43,6 +53,28 @@ def user_path(ad: Scope, key: str) -> str:
     return "" if name in _NO_FILE else normpath(join(text(ad, "iwd"), name))
 
 
+def shared_directories(ad: Scope) -> list[str]:
+    """The directories that the job needs on its node. What is in them is used where it is."""
+    return listed(ad, "usessharedpaths")
+
+
+def is_under(path: str, directories: Iterable[str]) -> bool:
+    return any(f"{path}/".startswith(f"{directory.rstrip('/')}/") for directory in directories)
+
+
+def lives_on_shared_paths(ad: Scope) -> bool:
+    """Whether its directory, program and streams are all where its site has them."""
+    if not (shared := shared_directories(ad)):
+        return False
+    program = executable(ad)
+    paths = (
+        text(ad, "iwd"),
+        program and program.path,
+        *(user_path(ad, k) for k in ("in", "out", "err")),
+    )
+    return all(is_under(path, shared) for path in paths if path)
+
+
 def runs_in_place(ad: Scope, filesystem_domain: object) -> bool:
     """Whether the job runs in its own directory, not in scratch, on a machine of that domain.
 
@@ -52,7 +84,7 @@ def runs_in_place(ad: Scope, filesystem_domain: object) -> bool:
     mode = text(ad, "shouldtransferfiles").upper()
     if mode != "IF_NEEDED":
         return mode == "NO"
-    shared = text(ad, "filesystemdomain") == filesystem_domain
+    shared = text(ad, "filesystemdomain") == filesystem_domain or lives_on_shared_paths(ad)
     return shared and all(ad.get(key) is None for key in _LISTS)
 
 
@@ -73,8 +105,28 @@ def sources(ad: Scope) -> list[Source]:
     if text(ad, "shouldtransferfiles").upper() == "NO":
         return []
     iwd, preserve = text(ad, "iwd"), lookup(ad, "preserverelativepaths") is True
-    listed = [_source(item, iwd, preserve) for item in _items(text(ad, "transferinput"))]
-    return [source for source in (executable(ad), stdin(ad)) if source] + listed
+    named = [_source(item, iwd, preserve) for item in listed(ad, "transferinput")]
+    return (
+        [source for source in (executable(ad), stdin(ad)) if source]
+        + named
+        + [*plugins(ad).values()]
+    )
+
+
+def plugins(ad: Scope) -> dict[str, Source]:
+    """The job's own transfer plugins, by URL scheme."""
+    rules = (rule.partition("=") for rule in text(ad, "transferplugins").split(";") if rule)
+    return {
+        scheme.lower(): _source(path.strip(), text(ad, "iwd"), preserve=False)
+        for schemes, _, path in rules
+        for scheme in _items(schemes)
+    }
+
+
+def credentials(ad: Scope) -> dict[str, Source]:
+    """By their role in the pilot protocol. They expire, so they are read as each attempt starts."""
+    paths = ((role, user_path(ad, key)) for role, key in _CREDENTIALS.items() if ad.get(key))
+    return {role: Source(path, f".{role}") for role, path in paths if path}
 
 
 def _source(item: str, iwd: str, preserve: bool) -> Source:
@@ -90,6 +142,10 @@ def _arrives_as(item: str, preserve: bool) -> str:
     if preserve and not isabs(relative) and relative.split("/")[0] != "..":
         return relative
     return "" if item.endswith("/") or basename(relative) == ".." else basename(relative)
+
+
+def listed(ad: Scope, key: str) -> list[str]:
+    return _items(text(ad, key))
 
 
 def _items(listing: str) -> list[str]:
@@ -112,18 +168,44 @@ class Destinations:
         self._declared = None if declared is None else {normpath(item): item for item in declared}
         self._preserve = lookup(ad, "preserverelativepaths") is True
         self._remaps = _remaps(text(ad, "transferoutputremaps"))
+        self._url = text(ad, "outputdestination")
 
     def of(self, name: str, directory: bool = False) -> str | None:
         """The path for a name relative to scratch; None if the job may not send such a file."""
         if name in STREAM_ATTRIBUTES:
-            return user_path(self._ad, STREAM_ATTRIBUTES[name]) or None
+            path = user_path(self._ad, STREAM_ATTRIBUTES[name])
+            return (join(self._url, basename(path)) if self._url and path else path) or None
         arrives = self._arrival(name)
         if arrives is None or not (arrives or directory):
             return None
         target = self._remapped(arrives, directory) or self._remapped(name, directory)
-        if target and is_url(target):
-            return target  # Which the courier refuses, rather than make a directory of that name.
-        return normpath(join(self._iwd, target or join(text(self._ad, "outputdirectory"), arrives)))
+        if not target:
+            return self._by_default(arrives)
+        if self._url and not is_url(target) and not isabs(target):
+            return join(self._url, target)
+        return target if is_url(target) else normpath(join(self._iwd, target))
+
+    def direct(self) -> dict[str, str]:
+        """Where the pilot itself puts outputs, by name: the pilot protocol's `Direct`."""
+        shared = shared_directories(self._ad)
+        if not (shared or self._url or any(map(is_url, self._remaps.values()))):
+            return {}
+        places = {name: self.of(name) for name in (*STREAM_ATTRIBUTES, *self._remaps)}
+        for root, item in (self._declared or {}).items():
+            places[root] = self.of(root, directory=item.endswith("/"))
+        if self._declared is None:
+            places[""] = self._by_default("")
+        rules = {
+            name: place if is_url(place) or is_under(place, shared) else ""
+            for name, place in places.items()
+            if place
+        }
+        return rules if any(rules.values()) else {}
+
+    def _by_default(self, arrives: str) -> str:
+        if self._url:
+            return join(self._url, arrives).rstrip("/")
+        return normpath(join(self._iwd, text(self._ad, "outputdirectory"), arrives))
 
     def _arrival(self, name: str) -> str | None:
         """Empty for a directory of which only the contents were asked for."""

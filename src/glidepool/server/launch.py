@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 from collections.abc import Iterable
 from os.path import dirname, join
+from typing import cast
 from weakref import WeakKeyDictionary
 
 from glidepool.classad import Expr, Scope, Value, lookup, unparse
@@ -17,10 +18,12 @@ from glidepool.model.api import InputFile
 from glidepool.model.arguments import job_arguments, job_environment
 from glidepool.model.courier import Fetch
 from glidepool.model.transfer import Source, text, user_path
-from glidepool.pilot.protocol import File, Run
+from glidepool.pilot.protocol import Credentials, File, Run
 from glidepool.server.substitution import MatchedJob, Unexpandable
 from glidepool.store.jobfiles import JobFiles
 
+_CREDENTIALS_READ_EVERY = 120
+_CREDENTIAL_VARIABLES = {"proxy": "X509_USER_PROXY", "token": "BEARER_TOKEN_FILE"}
 _STATE_IN_JOB_AD = (
     *("mytype", "owner", "qdate", "jobstatus", "enteredcurrentstatus", "jobcurrentstartdate"),
     *("jobruncount", "numjobstarts", "numjobcompletions", "totalsubmitprocs", "remotehost"),
@@ -96,6 +99,7 @@ class Launcher:
         if placement.request.memory:
             run["memory_limit_mib"] = placement.request.memory
         _set_limits(run, job)
+        _set_surroundings(run, ad)
         return run
 
     def _job_ad(self, job: Job, ad: Scope) -> str:
@@ -112,25 +116,20 @@ class Launcher:
 
     def _run_in_scratch(self, run: Run, job: Job, ad: Scope) -> None:
         program = transfer.executable(ad)
-        files: dict[str, File] = {}
-        missing: list[Fetch] = []
-        cluster, reading = job.cluster.id, job.state.input_round
-        for source in transfer.sources(ad):
-            if transfer.is_url(source.path):
-                _add(files, {"name": source.name, "mode": 0o644, "url": source.path})
-            elif (stored := self._files.input(cluster, reading, source.path)) and "files" in stored:
-                for file in stored["files"]:
-                    _add_stored(files, source, file)
-            else:
-                missing.append(
-                    Fetch(cluster, reading, source.path, stored["stamp"] if stored else "")
-                )
-        if missing:
-            raise InputsMissing(missing)
+        files = self._inputs(job, ad)
         if program:
             run["executable"] = f"./{program.name}"
-            if program.name in files:
-                files[program.name]["mode"] |= 0o700
+        plugins = transfer.plugins(ad)
+        for source in (program, *plugins.values()):
+            if source and source.name in files:
+                files[source.name]["mode"] |= 0o700
+        if plugins:
+            run["plugins"] = {scheme: source.name for scheme, source in plugins.items()}
+        if names := {role: source.name for role, source in transfer.credentials(ad).items()}:
+            region = {"s3_region": text(ad, "awsregion")} if text(ad, "awsregion") else {}
+            run["credentials"] = cast(Credentials, names | region)
+        if direct := transfer.Destinations(ad).direct():
+            run["direct"] = [{"name": name, "to": to} for name, to in direct.items()]
         run["inputs"] = list(files.values())
         if (outputs := transfer.declared_outputs(ad)) is not None:
             run["outputs"] = outputs
@@ -144,8 +143,54 @@ class Launcher:
         if err:
             run["stderr"] = transfer.STDOUT if err == out else transfer.STDERR
 
+    def _inputs(self, job: Job, ad: Scope) -> dict[str, File]:
+        cluster, state, shared = job.cluster.id, job.state, transfer.shared_directories(ad)
+        # Attempts that start close together share one reading of their credentials.
+        lately = -1 - int((state.started or 0) // _CREDENTIALS_READ_EVERY)
+        readings = [(source, lately) for source in transfer.credentials(ad).values()]
+        readings += [(source, state.input_round) for source in transfer.sources(ad)]
+        files: dict[str, File] = {}
+        missing: list[Fetch] = []
+        for source, reading in readings:
+            if transfer.is_url(source.path):
+                _add(files, {"name": source.name, "mode": 0o644, "url": source.path})
+            elif shared and reading >= 0 and transfer.is_under(source.path, shared):
+                _add(files, {"name": source.name, "mode": 0o644, "link": source.path})
+            elif (stored := self._files.input(cluster, reading, source.path)) and "files" in stored:
+                for file in stored["files"]:
+                    _add_stored(files, source, file if reading >= 0 else {**file, "mode": 0o600})
+            else:
+                missing.append(
+                    Fetch(cluster, reading, source.path, stored["stamp"] if stored else "")
+                )
+        if missing:
+            raise InputsMissing(missing)
+        for file in self._files.checkpoints.files(cluster, job.proc) if state.checkpoints else ():
+            _add(files, cast(File, {**file, "restored": True}))
+        return files
+
+
+def _set_surroundings(run: Run, ad: Scope) -> None:
+    if name := text(ad, "condaenvironment"):
+        run["conda"] = name
+    if path := text(ad, "virtualenvironment"):
+        run["virtualenv"] = path
+    docker = text(ad, "dockerimage")
+    image = text(ad, "containerimage") or text(ad, "singularityimage")
+    if image := image or (docker and f"docker://{docker.removeprefix('docker://')}"):
+        run["image"], run["mounts"] = image, transfer.shared_directories(ad)
+    if isinstance(code := lookup(ad, "successcheckpointexitcode"), int):
+        run["checkpoint_exit_code"] = code
+    if ad.get("whentotransferoutput") == "ON_EXIT_OR_EVICT":
+        run["checkpoint_on_evict"] = True
+    if ad.get("transfercheckpoint") is not None:
+        run["checkpoint_files"] = transfer.listed(ad, "transfercheckpoint")
+
 
 def _run_in_place(run: Run, ad: Scope) -> None:
+    for role, source in transfer.credentials(ad).items():
+        if variable := _CREDENTIAL_VARIABLES.get(role):
+            run["environment"] = {variable: source.path, **run["environment"]}
     run["iwd"] = text(ad, "iwd")
     if path := user_path(ad, "in"):
         run["stdin"] = path
@@ -188,4 +233,4 @@ def _add(files: dict[str, File], file: File) -> None:
     parent = dirname(file["name"])
     if parent and parent not in files:
         _add(files, {"name": parent, "mode": 0o755})
-    files[file["name"]] = file
+    files[file["name"] or file.get("link", "")] = file

@@ -7,7 +7,8 @@ import signal
 import time
 from pathlib import Path
 
-from glidepool.core.slots import Pilot
+from glidepool.classad import unparse
+from glidepool.core.slots import Pilot, shared_paths_pattern
 from glidepool.model.home import Home
 from glidepool.server.children import Child
 from glidepool.server.identity import Identity, write_private
@@ -78,6 +79,9 @@ class LocalPilot:
                 f"--cpus={self.slots}",
                 f"--filesystem-domain={identity.host}",
             ]
+            if shared := self._reactor.settings.pool.shared_paths:
+                pattern = unparse(shared_paths_pattern(shared), old_escapes=True)
+                options.append(f"--attr=SharedPathsPattern={pattern}")
             if work_dir := self._reactor.settings.pool.work_dir:
                 options.append(f"--work-dir={work_dir}")
             self._child.start("glidepool.pilot", lambda lock: [*options, f"--lock-fd={lock}"])

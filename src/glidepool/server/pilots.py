@@ -23,7 +23,7 @@ from glidepool.server.dispatch import Dispatcher
 from glidepool.server.launch import ad_text
 from glidepool.server.problems import Problem, body_of, reply
 from glidepool.server.reactor import Reactor
-from glidepool.server.results import read_result, usage_of
+from glidepool.server.results import read_result, store_checkpoint, usage_of
 
 TICKET_LIFE = 7 * 86400.0
 _LONGEST_HEARTBEAT = 30.0
@@ -32,6 +32,7 @@ _SHAPES: dict[object, Any] = {
     "started": protocol.Started,
     "progress": protocol.Progress,
     "ended": protocol.Ended,
+    "checkpoint": protocol.Checkpoint,
     "chunk": protocol.Chunk,
     "ping": protocol.Ping,
     "leaving": protocol.Leaving,
@@ -195,6 +196,9 @@ class Pilots:
         elif message["type"] == "progress":
             if job := self._current(pilot, message["attempt"], now):
                 engine.attempts.progress(job, usage_of(message["usage"]))
+        elif message["type"] == "checkpoint":
+            if job := self._current(pilot, message["attempt"], now):
+                self._checkpoint(pilot, job, message["number"], message["files"])
         elif message["type"] == "ping":
             channel.send({"type": "pong", "number": message["number"]})
         elif message["type"] == "chunk":
@@ -204,6 +208,9 @@ class Pilots:
 
     def _ended(self, pilot: Pilot, job: Job, ended: protocol.Ended) -> None:
         store, cluster = self._reactor.store, job.cluster
+        if "checkpoint" in ended and job.state.placement:
+            self._checkpoint(pilot, job, job.state.placement.checkpoint + 1, ended["checkpoint"])
+            job = Job(cluster, job.proc, job.now)
         result, delivery = read_result(ended, job, pilot, store.blobs)
         self._reactor.engine.fleet.ended(pilot, job, result)
         if cluster.states[job.proc].verdict:
@@ -212,6 +219,15 @@ class Pilots:
             if tail and tail["text"]:
                 attempt = cluster.id, job.proc, job.state.attempt
                 store.files.add_tail(attempt, stream, tail["skipped"], tail["text"].encode())
+
+    def _checkpoint(self, pilot: Pilot, job: Job, number: int, sent: list[protocol.File]) -> None:
+        store, cluster = self._reactor.store, job.cluster
+        files = store_checkpoint(sent, cluster.owner, store.blobs, job.now)
+        size = sum(file.get("size", 0) for file in sent)
+        if files is not None and self._reactor.engine.attempts.checkpointed(
+            pilot, job, number, size
+        ):
+            store.files.checkpoints.replace(cluster.owner, cluster.id, job.proc, files, job.now)
 
     def _current(self, pilot: Pilot, attempt: str, now: float) -> Job | None:
         return self._reactor.engine.attempts.current(pilot, *_attempt_of(attempt), now)

@@ -11,7 +11,16 @@ from contextlib import contextmanager, suppress
 
 from glidepool.core.engine import Engine
 from glidepool.core.ledger import Effect
-from glidepool.model.events import Delivering, Dismissed, Edited, Matched, Record, Refunded, Stopped
+from glidepool.model.events import (
+    Checkpointed,
+    Delivering,
+    Dismissed,
+    Edited,
+    Matched,
+    Record,
+    Refunded,
+    Stopped,
+)
 from glidepool.model.settings import Settings
 from glidepool.server.catalog import Catalog
 from glidepool.server.problems import Problem
@@ -19,7 +28,7 @@ from glidepool.store.database import StoreError, is_recoverable
 from glidepool.store.store import Store
 
 _PATIENCE, _PAUSE_AFTER_FAILURE = 0.01, 1.0
-_NOT_FOR_USER_LOGS = (Matched, Delivering, Stopped, Dismissed, Edited, Refunded)
+_NOT_FOR_USER_LOGS = (Matched, Checkpointed, Delivering, Stopped, Dismissed, Edited, Refunded)
 
 _log = logging.getLogger(__name__)
 

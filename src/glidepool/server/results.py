@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import binascii
+import hashlib
 import re
 
 from glidepool.core.attempts import Failure, Result
 from glidepool.core.job import Job
 from glidepool.core.policy import is_success
 from glidepool.core.slots import Pilot
+from glidepool.model.api import InputFile
 from glidepool.model.courier import Delivery, Output
 from glidepool.model.events import Exit, Usage
-from glidepool.model.transfer import STREAM_ATTRIBUTES, Destinations
+from glidepool.model.transfer import STREAM_ATTRIBUTES, Destinations, is_url
 from glidepool.pilot import protocol
 from glidepool.server.launch import as_matched
 from glidepool.server.substitution import Unexpandable
@@ -66,12 +68,41 @@ def read_result(
 def _output(file: protocol.File, destinations: Destinations, owner: str, blobs: Blobs) -> Output:
     name, digest = file["name"], file.get("digest", "")
     path = destinations.of(name, directory=not digest)
-    if not path:
+    if not path or is_url(path):
         raise _Unacceptable("output", f"The pilot sent {name!r}, which is not an output of the job")
+    return Output(path, file["mode"], digest, _contents(file, owner, blobs))
+
+
+def _contents(file: protocol.File, owner: str, blobs: Blobs) -> bytes | None:
+    """None for a directory, or a file that has been uploaded."""
+    name, digest = file["name"], file.get("digest", "")
     try:
         data = binascii.a2b_base64(file["data"]) if "data" in file else None
     except ValueError:
         raise _Unacceptable("node", f"The output {name!r} arrived damaged") from None
     if digest and data is None and not (_is_digest(digest) and blobs.has(owner, digest)):
         raise _Unacceptable("node", f"The output {name!r} never arrived")
-    return Output(path, file["mode"], digest, data)
+    return data
+
+
+def store_checkpoint(
+    files: list[protocol.File], owner: str, blobs: Blobs, now: float
+) -> list[InputFile] | None:
+    """None unless it is whole, and stays inside the scratch directory."""
+    try:
+        contents = [_contents(file, owner, blobs) for file in files]
+    except _Unacceptable:
+        return None
+    for file, data in zip(files, contents, strict=True):
+        if not {"", ".", ".."}.isdisjoint(file["name"].split("/")):
+            return None
+        if data is not None and hashlib.sha256(data).hexdigest() != file.get("digest"):
+            return None
+    kept: list[InputFile] = []
+    for file, data in zip(files, contents, strict=True):
+        kept.append({"name": file["name"], "mode": file["mode"]})
+        if "digest" in file:
+            kept[-1] |= {"digest": file["digest"], "size": file.get("size", 0)}
+            if data is not None:
+                blobs.add(owner, file["digest"], data, now)
+    return kept

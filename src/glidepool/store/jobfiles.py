@@ -9,6 +9,7 @@ from msgspec import json
 from glidepool.model.api import Input
 from glidepool.model.courier import Delivery
 from glidepool.store.blobs import Blobs
+from glidepool.store.checkpoints import Checkpoints
 from glidepool.store.database import Database
 
 _encode = json.Encoder().encode
@@ -23,6 +24,7 @@ def digests_in(inputs: Mapping[str, Input]) -> set[str]:
 class JobFiles:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self._db, self._blobs = database, blobs
+        self.checkpoints = Checkpoints(database, blobs)
 
     def add_inputs(self, cluster: int, round: int, inputs: Mapping[str, Input]) -> None:
         rows = [(cluster, round, path, _encode(input)) for path, input in inputs.items()]

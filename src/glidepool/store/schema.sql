@@ -101,6 +101,13 @@ CREATE TABLE deliveries (
     PRIMARY KEY (cluster, proc)
 );
 
+CREATE TABLE checkpoints (
+    cluster INTEGER NOT NULL,
+    proc INTEGER NOT NULL,
+    files BLOB NOT NULL,
+    PRIMARY KEY (cluster, proc)
+);
+
 -- The end of a stream that has no file, or of any stream of an attempt that failed.
 CREATE TABLE tails (
     cluster INTEGER NOT NULL,

@@ -33,6 +33,7 @@ class Store:
         unlogged = self.journal.write(changes, for_user_log)
         self.pilots.write(changes.pilots)
         self.sites.write(changes.sites.values(), changes.launches.values())
+        self.files.checkpoints.drop(changes.spent_checkpoints)
         self.files.drop_deliveries(changes.delivered)
         for cluster, moment in changes.finished.items():
             if moment is not None:
