@@ -8,7 +8,7 @@ import pytest
 from glidepool.client import daemon, inputs, staging
 from glidepool.client.connection import Connection
 from glidepool.client.errors import GlidepoolError
-from glidepool.client.submitting import dry_run, submit
+from glidepool.client.submitting import dry_run, shared_paths, submit
 from glidepool.formats.submit import SubmitError, read_submit
 from glidepool.model.home import Home
 
@@ -196,3 +196,27 @@ def test_a_file_that_changes_while_it_is_read_is_read_again(running, here, monke
     changes += [b"x" * (size + n) for n in range(2, 20)]
     with pytest.raises(GlidepoolError, match="keeps changing"):
         uploader.store_latest(inputs.Listing(str(path)))
+
+
+def test_shared_files_and_credentials_are_never_stored(running, here):
+    (here / "shared").mkdir()
+    for name in ("shared/a", "shared/b", "own", "proxy"):
+        (here / name).write_text(name)
+    lines = "executable = /bin/true\nx509userproxy = proxy\ntransfer_input_files = $(item)"
+    read = reader(f"{lines}\nqueue in shared/a, own, shared/b")
+    specs = dry_run(read, [f"{here}/shared"]).clusters
+    [cluster] = staging.snapshot_inputs(running, specs)
+    assert set(cluster["inputs"]) == {"/bin/true", f"{here}/own"}
+
+
+def test_a_pool_that_is_not_up_yet_knows_what_it_will_share(absent):
+    os.mkdir(absent.home.directory, 0o700)
+    with open(absent.home.settings, "w") as settings:
+        settings.write('[pool]\nshared_paths = ["/far"]\n')
+    assert shared_paths(absent.home) == ["/far"]
+    read = reader("executable = /far/run\nhold = true\nqueue", strict=True)
+    assert queue(absent, read).clusters == [(1, 1)]
+
+    os.remove(absent.home.settings)
+    assert shared_paths(absent.home) == ["/far"]
+    assert queue(absent, read).clusters == [(2, 1)]

@@ -140,15 +140,12 @@ def test_quoted_commands_give_back_exactly_the_same_strings(argv):
     ("line", "changes_result"),
     [
         ("universe = local", True),
-        ("container_image = docker://debian", True),
-        ('+SingularityImage = "/cvmfs/image"', True),
-        ("output_destination = https://h/d", True),
-        ("transfer_input_files = osdf:///f", True),
-        ("checkpoint_exit_code = 85", True),
+        ("noop_job = true", True),
         ("notification = complete", False),
         ("accounting_group = physics", False),
         ("cron_hour = 4", False),
-        ("request_memory = 1G, 2G", False),
+        ("request_disk = 1G, 2G", False),
+        ("checkpoint_destination = https://h/d", False),
     ],
 )
 def test_a_setting_without_effect_is_reported(line, changes_result):

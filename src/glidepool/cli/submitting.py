@@ -11,11 +11,12 @@ from glidepool.classad import to_json
 from glidepool.cli.options import add_json, assignment, positive
 from glidepool.cli.terminal import print_json, print_table, remark, say
 from glidepool.cli.wording import command_line, count
-from glidepool.client.describing import file_reader, program_commands
+from glidepool.client.describing import Program, file_reader
 from glidepool.client.pool import Pool
 from glidepool.client.results import Submission
-from glidepool.client.submitting import dry_run
+from glidepool.client.submitting import dry_run, shared_paths
 from glidepool.model.arguments import job_arguments
+from glidepool.model.home import Home
 from glidepool.model.template import Template
 
 _JOBS_SHOWN = 10
@@ -24,6 +25,10 @@ _RUN_OPTIONS = {
     "--memory": ("request_memory", "SIZE", "such as 2GB; a job that uses more is held"),
     "--disk": ("request_disk", "SIZE", "scratch space, such as 10GB"),
     "--gpus": ("request_gpus", "N", "GPUs for each job"),
+    "--max-runtime": ("max_runtime", "TIME", "such as 4h; run only where that much time is left"),
+    "--image": ("container_image", "IMAGE", "run in this container: docker://NAME, or a SIF file"),
+    "--conda": ("conda_env", "ENV", "run in this conda environment: a name or a path"),
+    "--venv": ("virtualenv", "PATH", "run in this virtual environment"),
     "--requirements": ("requirements", "EXPR", "a ClassAd expression that the machine must meet"),
     "--name": ("batch_name", "TEXT", "what `glidepool q` calls the jobs"),
     "--stdin": ("input", "FILE", "read standard input from this file"),
@@ -45,7 +50,7 @@ def submit_arguments(parser: ArgumentParser) -> None:
 
 def submit(pool: Pool, args: Namespace) -> int:
     if args.dry_run:
-        return _dry_run(args)
+        return _dry_run(pool, args)
     return _announce(pool, pool.submit(args.file, macros=dict(args.macros)), args, relay=False)
 
 
@@ -75,7 +80,8 @@ def run_arguments(parser: ArgumentParser) -> None:
     add("command", metavar="COMMAND", nargs=REMAINDER, help="a program and its exact arguments")
     parser.epilog = """The command gets your environment. It runs in the current directory on a
 machine that shares your files, and elsewhere in a scratch directory, whose
-new files come back here."""
+new files come back here. With --image, --conda or --venv, the command is
+looked for there, and your PATH and Python settings stay behind."""
 
 
 def run(pool: Pool, args: Namespace) -> int:
@@ -84,7 +90,7 @@ def run(pool: Pool, args: Namespace) -> int:
         args.usage_error("give a command, as in: glidepool run -- echo hello")
     chosen = {command: getattr(args, command) for command, _, _ in _RUN_OPTIONS.values()}
     chosen |= {"transfer_input_files": args.inputs, **dict(args.set)}
-    submission = pool.submit(program_commands(argv) | chosen, count=args.count)
+    submission = pool.submit(Program(argv, None, chosen), count=args.count)
     return _announce(pool, submission, args, relay=args.wait and args.count == 1 and not args.json)
 
 
@@ -123,8 +129,8 @@ def _relay(pool: Pool, job: str, args: Namespace) -> None:
             copy_output(pool.stream(job, stderr=to is sys.stderr), to, raw=not to.isatty())
 
 
-def _dry_run(args: Namespace) -> int:
-    submission = dry_run(file_reader(args.file, dict(args.macros)))
+def _dry_run(pool: Pool, args: Namespace) -> int:
+    submission = dry_run(file_reader(args.file, dict(args.macros)), shared_paths(Home(pool.home)))
     for finding in (*submission.warnings, *submission.unsupported):
         remark(str(finding))
     if any(setting.changes_result for setting in submission.unsupported):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from glidepool.client.errors import GlidepoolError
 from glidepool.client.submitting import Context, Reader, dry_run
@@ -12,6 +13,7 @@ from glidepool.formats.macros import Invalid
 from glidepool.formats.macros.source import read_file
 from glidepool.formats.submit import Submission, SubmitError, describe_jobs, read_submit
 from glidepool.formats.submit.rules.simple import HONOURED
+from glidepool.formats.submit.shared import SharedPaths
 from glidepool.formats.submit.submission import Options
 from glidepool.model.arguments import arguments_command, environment_command
 
@@ -23,6 +25,12 @@ _EDITABLE = {
 # The submit language would add clauses to the first, and drop the second if it stood alone.
 _AS_WRITTEN = {"requirements": "Requirements", "require_gpus": "RequireGPUs", "rank": "Rank"}
 _FIXED = {"executable", "shell", "input", "output", "error", "log", "initialdir", "getenv", "hold"}
+_OWN_SOFTWARE = {"conda_env", "virtualenv", "container_image", "docker_image"}
+# These describe the caller's software, and would hide that of the job's environment or image.
+_ALL_BUT_SOFTWARE = (
+    "!PATH, !LD_LIBRARY_PATH, !LD_PRELOAD, !PYTHONHOME, !PYTHONPATH, !VIRTUAL_ENV*, "
+    "!CONDA_*, !_CONDA_*, !MAMBA_*"
+)
 
 
 def file_reader(path: str | os.PathLike[str], macros: Mapping[str, object]) -> Reader:
@@ -77,6 +85,7 @@ def _options(context: Context, macros: Mapping[str, object]) -> Options:
         "new_cluster": context.new_cluster,
         "owner": context.owner,
         "filesystem_domain": context.filesystem_domain,
+        "shared_paths": context.shared_paths,
         "strict": True,
         "macros": [f"{name} = {value}" for name, value in _texts(macros).items()],
     }
@@ -100,28 +109,68 @@ def _word(word: object) -> str:
     return os.fsdecode(word) if isinstance(word, bytes | os.PathLike) else str(word)
 
 
-def program_commands(
-    argv: Sequence[str | os.PathLike[str]], env: Mapping[str, str] | None = None
-) -> dict[str, object]:
-    """The submit commands that run a command line as a shell here would."""
-    from shutil import which
+class Program(NamedTuple):
+    """A command line, to run as a shell here would."""
 
+    argv: Sequence[str | os.PathLike[str]]
+    env: Mapping[str, str] | None
+    """None for the caller's."""
+    commands: Mapping[str, object]
+    """Any other submit commands."""
+
+
+def program_reader(program: Program, count: int = 1) -> Reader:
+    given = {name.lower() for name in _texts(program.commands)}
+
+    def read(context: Context) -> Submission:
+        commands = program_commands(
+            program.argv,
+            program.env,
+            own_software=not given.isdisjoint(_OWN_SOFTWARE),
+            shared_paths=context.shared_paths,
+        )
+        return commands_reader({**commands, **program.commands}, count)(context)
+
+    return read
+
+
+def program_commands(
+    argv: Sequence[str | os.PathLike[str]],
+    env: Mapping[str, str] | None = None,
+    *,
+    own_software: bool = False,
+    shared_paths: Sequence[str] = (),
+) -> dict[str, object]:
+    """With `own_software`, installed programs are those of the job's environment or image."""
     if isinstance(argv, str) or not argv:
         raise GlidepoolError("Give the command as a list of words, such as ['echo', 'hello'].")
     name, *arguments = (_word(word) for word in argv)
-    program = name if "/" in name else which(name, path=None if env is None else env.get("PATH"))
+    # A program of the user's travels with the job; an installed one needs its installation.
+    installed = os.path.isabs(name) or "/" not in name
+    if not (own_software and installed):
+        name = _located(name, None if env is None else env.get("PATH"), SharedPaths(shared_paths))
+        installed, name = os.path.isabs(name), os.path.abspath(name)
+    inherited = _ALL_BUT_SOFTWARE if own_software else True
+    return {
+        "executable": name.replace("$", "$(DOLLAR)"),
+        "transfer_executable": not installed,
+        "arguments": arguments_command(arguments),
+        **({"getenv": inherited} if env is None else {"environment": environment_command(env)}),
+    }
+
+
+def _located(name: str, search_path: str | None, shared: SharedPaths) -> str:
+    from shutil import which
+
+    program = name if "/" in name else which(name, path=search_path)
     if not program:
         raise GlidepoolError(f"{name}: command not found. For shell syntax, use: sh -c '...'")
+    if shared.covering(os.path.abspath(program)):
+        return program
     if not (os.path.isfile(program) and os.access(program, os.X_OK)):
         fault = "is not an executable file" if os.path.exists(program) else "does not exist"
         raise GlidepoolError(f"{program} {fault}.")
-    return {
-        "executable": os.path.abspath(program).replace("$", "$(DOLLAR)"),
-        # A program of the user's travels with the job; an installed one needs its installation.
-        "transfer_executable": not os.path.isabs(program),
-        "arguments": arguments_command(arguments),
-        **({"getenv": True} if env is None else {"environment": environment_command(env)}),
-    }
+    return program
 
 
 def edited_attributes(values: Mapping[str, object]) -> dict[str, str]:

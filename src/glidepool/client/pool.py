@@ -16,6 +16,7 @@ from glidepool.model.api import PoolInfo
 from glidepool.model.home import Home
 
 if TYPE_CHECKING:
+    from glidepool.client.describing import Program
     from glidepool.client.sites import Sites
     from glidepool.model.siteapi import Reconfigured
     from glidepool.pilot.protocol import Ticket
@@ -88,7 +89,7 @@ class Pool(JobQueue):
 
     def submit(
         self,
-        description: StrPath | Mapping[str, object],
+        description: StrPath | Mapping[str, object] | Program,
         *,
         count: int = 1,
         items: Iterable[object] | None = None,
@@ -99,10 +100,17 @@ class Pool(JobQueue):
         A mapping queues `count` jobs for each of `items`. An item sets `$(Item)` or, if it is a
         mapping, a macro for each key. The pool is started if it is not running.
         """
-        from glidepool.client.describing import commands_reader, file_reader
+        from glidepool.client.describing import (
+            Program,
+            commands_reader,
+            file_reader,
+            program_reader,
+        )
         from glidepool.client.submitting import submit
 
-        if isinstance(description, Mapping):
+        if isinstance(description, Program):
+            read = program_reader(description, count)
+        elif isinstance(description, Mapping):
             read = commands_reader(description, count, items, macros)
         elif count == 1 and items is None:
             read = file_reader(description, macros or {})
@@ -126,9 +134,9 @@ class Pool(JobQueue):
 
         Other keywords are submit commands: `request_memory="2GB"`, `output="out.$(Process)"`.
         """
-        from glidepool.client.describing import program_commands
+        from glidepool.client.describing import Program
 
-        return self.submit(program_commands(argv, env) | commands, count=count)
+        return self.submit(Program(argv, env, commands), count=count)
 
     # Machines
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from glidepool.classad import Scope
 from glidepool.client.connection import Connection
 from glidepool.client.errors import GlidepoolError
 from glidepool.client.inputs import BadInput, Listing, Uploader
+from glidepool.formats.macros.values import split_commas
+from glidepool.formats.submit.shared import SharedPaths
 from glidepool.model import transfer
 from glidepool.model.api import Input, SubmittedCluster
 from glidepool.model.template import ClusterSpec, Template
@@ -17,6 +20,7 @@ SMALL_INPUT_BYTES = 16 * 1024 * 1024
 BYTES_PER_SUBMIT = 256 * 1024 * 1024
 _LEAST_FILE_BYTES = 16 * 1024
 """What even an empty file counts as, so that a host of tiny ones does not hold up a submit."""
+_PATH_KEYS = ("iwd", "cmd", "in", "transferinput")
 
 
 def snapshot_inputs(
@@ -78,12 +82,45 @@ class _Snapshots:
 def _local_inputs(spec: ClusterSpec) -> dict[str, bool]:
     """The paths that the cluster's jobs read, and whether each is an executable."""
     paths: dict[str, bool] = {}
-    for ad in _distinct_ads(spec, transfer.INPUT_KEYS):
+    shared = _shared_paths(spec)
+    template = _narrowed(spec, transfer.INPUT_KEYS)
+    procs = _unlike_here(template, shared) if shared else _unlike(template)
+    for ad in _ads(template, procs):
         program = transfer.executable(ad)
         for source in transfer.sources(ad):
-            if _is_fixed(source.path):
+            if _is_fixed(source.path) and not shared.covering(source.path):
                 paths[source.path] = paths.get(source.path) or source == program
     return paths
+
+
+def _shared_paths(spec: ClusterSpec) -> SharedPaths:
+    ads = _distinct_ads(spec, ("usessharedpaths",))
+    return SharedPaths(directory for ad in ads for directory in transfer.shared_directories(ad))
+
+
+def _unlike_here(template: Template, shared: SharedPaths) -> Iterable[int]:
+    """As `_unlike`, but jobs that differ only in their shared files count as alike."""
+    if not template.patterns:
+        return [0]
+    procs = range(template.count)
+    folders = template.column("iwd", procs)
+    keys = (key for key in template.names if key in template.patterns or "iwd" in template.patterns)
+
+    def local_part(key: str, folder: str, source: str) -> object:
+        if key not in _PATH_KEYS or not source:
+            return source
+        if not (_is_plain_string(folder) and _is_plain_string(source)):
+            return folder, source
+        names = split_commas(source[1:-1]) if key == "transferinput" else [source[1:-1]]
+        paths = [name if name[:1] == "/" else f"{folder[1:-1]}/{name}" for name in names]
+        return tuple(shared.unshared(paths))
+
+    columns = [map(partial(local_part, key), folders, template.column(key, procs)) for key in keys]
+    return dict(zip(zip(*columns, strict=True), procs, strict=True)).values()
+
+
+def _is_plain_string(source: str) -> bool:
+    return source[:1] == source[-1:] == '"' and source.count('"') == 2 and "\\" not in source
 
 
 def _is_fixed(path: str) -> bool:
@@ -93,10 +130,23 @@ def _is_fixed(path: str) -> bool:
 
 def _distinct_ads(spec: ClusterSpec, keys: tuple[str, ...]) -> Iterator[Scope]:
     """These attributes, once for each group of jobs that agree on them."""
+    template = _narrowed(spec, keys)
+    return _ads(template, _unlike(template))
+
+
+def _narrowed(spec: ClusterSpec, keys: tuple[str, ...]) -> Template:
     attributes = {name: v for name, v in spec["attributes"].items() if name.lower() in keys}
     used = {part for v in attributes.values() if not isinstance(v, str) for part in v}
     # Indexing a field takes time for every job, so leave out those that are not needed.
     fields = [text if number in used else "" for number, text in enumerate(spec["fields"])]
-    template = Template({**spec, "attributes": attributes, "fields": fields})
-    for procs in template.group(keys, range(template.count)):
-        yield {key: v for key in template.names if (v := template.get(key, procs[0])) is not None}
+    return Template({**spec, "attributes": attributes, "fields": fields})
+
+
+def _unlike(template: Template) -> Iterable[int]:
+    """One job from each group of those with the same attributes."""
+    return (procs[0] for procs in template.group(template.names, range(template.count)))
+
+
+def _ads(template: Template, procs: Iterable[int]) -> Iterator[Scope]:
+    for proc in procs:
+        yield {key: v for key in template.names if (v := template.get(key, proc)) is not None}

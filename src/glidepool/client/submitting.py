@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from glidepool.client.connection import Connection, new_key
@@ -15,6 +15,7 @@ from glidepool.client.staging import create_user_logs, snapshot_inputs
 if TYPE_CHECKING:
     from glidepool.formats.submit import Submission
     from glidepool.model.api import Reservation, SubmitRequest
+    from glidepool.model.home import Home
 
 _NUMBER_TAKEN = 409
 _ROUNDS = 3
@@ -26,6 +27,7 @@ class Context(NamedTuple):
     new_cluster: Callable[[], int]
     owner: str
     filesystem_domain: str
+    shared_paths: Sequence[str]
 
 
 class Submitted(NamedTuple):
@@ -37,11 +39,36 @@ class Submitted(NamedTuple):
 Reader = Callable[[Context], "Submission"]
 
 
-def dry_run(read: Reader) -> Submission:
+def dry_run(read: Reader, shared_paths: Sequence[str] = ()) -> Submission:
     """Read the jobs as a new pool on this host would, without one."""
     import getpass
 
-    return read(Context(itertools.count(1).__next__, getpass.getuser(), os.uname().nodename))
+    numbers = itertools.count(1)
+    return read(Context(numbers.__next__, getpass.getuser(), os.uname().nodename, shared_paths))
+
+
+def shared_paths(home: Home) -> Sequence[str]:
+    """The directories that the pool's sites share or, if it is not up, will share once it is."""
+    with closing(Connection(home)) as connection:
+        try:
+            reservations = _Reservations(connection)
+        except GlidepoolError:
+            return _configured_shared_paths(home)
+        reservations.give_back(keeping=set())
+        return reservations.context.shared_paths
+
+
+def _configured_shared_paths(home: Home) -> Sequence[str]:
+    if not os.path.exists(home.settings):
+        return ()
+
+    from glidepool.formats.poolfile import SettingsError, read_settings
+    from glidepool.sites.kinds import known_kinds, settings_type
+
+    try:
+        return read_settings(home.settings, settings_type, known_kinds).shared_paths
+    except SettingsError as error:
+        raise GlidepoolError(str(error)) from None
 
 
 def submit(
@@ -55,7 +82,7 @@ def submit(
     try:
         reservations = _Reservations(connection)
     except NotRunning:
-        read = _checked_and_steady(read)
+        read = _checked_and_steady(read, _configured_shared_paths(connection.home))
         _start_pool(connection, notify)
         reservations = _Reservations(connection)
     for _ in range(_ROUNDS - 1):
@@ -76,7 +103,9 @@ class _Reservations:
         self._held: list[int] = []
         self._handed_out = 0
         first = self._reserve()
-        self.context = Context(self._next, first["owner"], first["filesystem_domain"])
+        self.context = Context(
+            self._next, first["owner"], first["filesystem_domain"], first["shared_paths"]
+        )
 
     def give_back(self, *, keeping: set[int]) -> None:
         with suppress(GlidepoolError):  # A number that is never used does no harm.
@@ -122,9 +151,9 @@ def _accept(submission: Submission) -> list[str]:
     return [*submission.warnings, *map(str, submission.unsupported)]
 
 
-def _checked_and_steady(read: Reader) -> Reader:
+def _checked_and_steady(read: Reader, shared_paths: Sequence[str]) -> Reader:
     """Spare a bad file the start of a pool, and notice if that has used up a pipe."""
-    trial = dry_run(read)
+    trial = dry_run(read, shared_paths)
     _accept(trial)
     counts = [spec["count"] for spec in trial.clusters]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from os.path import normpath
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
@@ -119,3 +120,9 @@ class Settings(Struct, frozen=True):
     concurrency_limits: dict[str, Annotated[float, Meta(ge=0)]] = {}
     sites: dict[str, SiteSettings] = {}
     """A site with several shapes of pilot has an entry for each, as `SITE/SHAPE`."""
+
+    @property
+    def shared_paths(self) -> list[str]:
+        """Every directory that a site or the local pilot shares."""
+        lists = (self.pool.shared_paths, *(site.shared_paths for site in self.sites.values()))
+        return sorted({normpath(path) for paths in lists for path in paths})

@@ -90,6 +90,7 @@ class _Reader:
             new_cluster=context.new_cluster,
             owner=context.owner,
             filesystem_domain=context.filesystem_domain,
+            shared_paths=context.shared_paths,
             strict=False,
             check_files="disable" not in arguments,
             macros=self._macros,
@@ -126,7 +127,7 @@ def _queue(reader: _Reader, style: str) -> list[str]:
 def _dry_run(reader: _Reader, style: str, flag: Use) -> list[str]:
     if flag.modifiers not in ("", "full"):
         raise UsageError(f"-dry-run:{flag.modifiers} is not supported.")
-    submission = submitting.dry_run(reader)
+    submission = submitting.dry_run(reader, submitting.shared_paths(Home()))
     clusters, (path,) = submission.clusters, flag.values
     ads = full_ads(clusters) if flag.modifiers else differences(clusters)
     if path != "-":

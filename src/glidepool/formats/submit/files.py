@@ -9,6 +9,7 @@ from glidepool.formats.macros import Invalid, Where
 from glidepool.formats.macros.source import shown
 from glidepool.formats.macros.values import comment_fix
 from glidepool.formats.submit.notes import Notes
+from glidepool.formats.submit.shared import SharedPaths
 from glidepool.model.transfer import is_url
 
 _WORTH_LISTING = 64
@@ -16,16 +17,21 @@ _WORTH_LISTING = 64
 
 # Programs that the kernel runs with no #! line, and Windows and macOS ones for other machines.
 _BINARY_MAGIC = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+_SIF_MAGIC, _SIF_MAGIC_OFFSET = b"SIF_MAGIC", 32
 
 
 class Files:
-    """Asks the file system about each path once. Paths are absolute."""
+    """Asks the file system about each path once, and never about a shared one. Paths are absolute.
 
-    def __init__(self, notes: Notes, enabled: bool) -> None:
-        self.enabled = enabled
+    `is_directory`, `check_folders` and `check_writable` also serve the user log, which is this
+    host's wherever it is, so their callers leave the shared paths out.
+    """
+
+    def __init__(self, notes: Notes, enabled: bool, shared: SharedPaths) -> None:
+        self.enabled, self.shared = enabled, shared
         self._notes = notes
         self._inputs: dict[str, set[str]] = {}
-        self._programs: set[str] = set()
+        self._checked: set[tuple[str, str]] = set()
         self._directories: dict[str, bool] = {}
         self._sizes: dict[str, int] = {}
 
@@ -37,15 +43,59 @@ class Files:
     def check_inputs(self, folder: str, names: Iterable[str], where: Where) -> None:
         """Check the files at `folder + name`."""
         seen = self._inputs.setdefault(folder, set())
-        fresh = [name for name in names if name not in seen]
+        fresh = [name for name in self.shared.unshared(names, folder) if name not in seen]
         seen.update(fresh)
         if missing := _missing(folder, fresh):
             path = folder + missing[0]
             if os.path.exists(path):
                 cause, fix = f"the input {shown(path)} cannot be read", "Mend its permissions"
             else:
-                cause, fix = f"the input {shown(path)} does not exist", _input_fix(path)
+                cause, fix = f"the input {shown(path)} {self._absent()}", _input_fix(path)
             self._notes.fault(Invalid(cause, fix, where), "input", len(missing))
+
+    def _absent(self) -> str:
+        if not self.shared:
+            return "does not exist"
+        return f"does not exist here, and no site shares it (they share {self.shared.listing()})"
+
+    def check_credential(self, path: str, command: str, where: Where) -> None:
+        """It is read on this host, even if its directory is shared."""
+        if not self._is_new("credential", path):
+            return
+        try:
+            _start_of(path)
+        except OSError as error:
+            cause = f"cannot read the credential {shown(path)} for {command}: {error.strerror}"
+            fix = _shell_fix(path) or "Obtain the credential first, or correct the path"
+            self._notes.fault(Invalid(cause, fix, where), command)
+
+    def check_image(self, path: str, where: Where) -> None:
+        if self.shared.covering(path) or not self._is_new("image", path) or self.is_directory(path):
+            return
+        try:
+            if _start_of(path).startswith(_SIF_MAGIC, _SIF_MAGIC_OFFSET):
+                return
+            cause, fix = "is neither a SIF file nor a directory", "Make one with apptainer build"
+        except FileNotFoundError:
+            cause = self._absent()
+            fix = _shell_fix(path) or "Correct the path; for a registry's, write docker://NAME"
+        except OSError as error:
+            cause, fix = f"cannot be read: {error.strerror}", "Mend that"
+        self._notes.fault(Invalid(f"the image {shown(path)} {cause}", fix, where), "image")
+
+    def check_environment(self, path: str, where: Where) -> None:
+        if not self.shared.covering(path) and not self.is_directory(path):
+            fault = "is not a directory" if os.path.exists(path) else self._absent()
+            fix = _shell_fix(path) or (
+                "Name its top directory; if only a site has it, add that to the site's shared_paths"
+            )
+            error = Invalid(f"the environment {shown(path)} {fault}", fix, where)
+            self._notes.fault(error, "environment")
+
+    def _is_new(self, role: str, path: str) -> bool:
+        new = (role, path) not in self._checked
+        self._checked.add((role, path))
+        return new
 
     def check_folders(self, paths: Iterable[str], command: str, where: Where) -> None:
         fresh = [path for path in dict.fromkeys(paths) if path not in self._directories]
@@ -68,13 +118,10 @@ class Files:
 
     def check_program(self, path: str, where: Where, *, required: bool, run: bool) -> None:
         """`required` is false for a program that need only be on the machine that runs it."""
-        if path in self._programs:
+        if self.shared.covering(path) or not self._is_new("executable", path):
             return
-        self._programs.add(path)
         try:
-            # Without O_NONBLOCK, opening a named pipe would wait for ever.
-            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-                start = file.read(512) or b""
+            start = _start_of(path)
         except OSError as error:
             if required:
                 cause = f"cannot read the executable {shown(path)}: {error.strerror}"
@@ -87,13 +134,19 @@ class Files:
     def kib(self, path: str) -> int:
         """The size of a file, or of everything in a directory; 0 if there is no such thing."""
         if path not in self._sizes:
-            self._sizes[path] = _kib(path)
+            self._sizes[path] = 0 if self.shared.covering(path) else _kib(path)
         return self._sizes[path]
 
 
 def is_local(name: str) -> bool:
     """Whether a name is that of a file here, and known before the match."""
     return not (is_url(name) or "$$(" in name or name in ("", "/dev/null"))
+
+
+def _start_of(path: str) -> bytes:
+    # Without O_NONBLOCK, opening a named pipe would wait for ever.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        return file.read(512) or b""
 
 
 def _missing(folder: str, names: list[str]) -> list[str]:

@@ -115,6 +115,11 @@ class Job:
         """Files that are written for it."""
         self.executable: Setting | None = None
         self.remaps: Setting | None = None
+        self.plugins: Setting | None = None
+        self.image: Setting | None = None
+        """The container image as it was written, unless it is Docker's."""
+        self.environment: Setting | None = None
+        """The absolute path of a conda or virtual environment."""
 
     def setting(self, *names: str) -> Setting | None:
         """The first of these commands that is defined, unless its value is empty."""

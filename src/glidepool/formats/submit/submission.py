@@ -24,6 +24,7 @@ from glidepool.formats.submit.lint import (
 )
 from glidepool.formats.submit.notes import Notes, SubmitError, Unsupported
 from glidepool.formats.submit.queue import MAX_JOBS, Queue, parse_queue, queue_arguments
+from glidepool.formats.submit.shared import SharedPaths
 from glidepool.model.template import ClusterSpec
 
 
@@ -57,6 +58,8 @@ class Options(TypedDict):
     queue: NotRequired[str | None]
     """The arguments of a queue statement, for a file that has none."""
     check_files: NotRequired[bool]
+    shared_paths: NotRequired[Sequence[str]]
+    """The directories that some site shares. Nothing under them is looked for here."""
 
 
 def read_submit(text: str, **options: Unpack[Options]) -> Submission:
@@ -130,7 +133,8 @@ class _Description:
         self._options = options
         self._notes = notes = Notes(options["strict"])
         self._reader = Reader(self.macros, notes.warn)
-        files = Files(notes, options.get("check_files", True))
+        shared = SharedPaths(options.get("shared_paths", ()))
+        files = Files(notes, options.get("check_files", True), shared)
         self._context = Context(
             filename, options["owner"], options["filesystem_domain"], notes, files, set()
         )

@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 
+from glidepool.classad import parse_value
 from glidepool.formats.macros import Invalid
 from glidepool.formats.macros.source import shown
-from glidepool.formats.macros.values import comment_fix, split_commas
+from glidepool.formats.macros.values import comment_fix
 from glidepool.formats.submit.columns import EMPTY
 from glidepool.formats.submit.files import is_local
 from glidepool.formats.submit.job import Job, Setting
 from glidepool.formats.submit.rules.resources import KIB, to_size
-from glidepool.formats.submit.rules.transfer import remap_targets
+from glidepool.formats.submit.rules.transfer import alone, input_names, plugin_paths, remap_targets
 from glidepool.formats.submit.rules.universes import NODE
 
 _RUNS_ELSEWHERE = ("docker", "container", "grid", "vm")
+_CREDENTIALS = ("x509userproxy", "scitokensfile", "ec2accesskeyid", "ec2secretaccesskey")
 
 
 def set_sizes(job: Job) -> None:
@@ -50,12 +52,14 @@ def check_files(job: Job) -> None:
     _check_program(job)
     for setting in job.inputs:
         _check_inputs(job, setting)
+    _check_surroundings(job)
+    _check_credentials(job)
     for setting in job.outputs:
         if not job.source("OutputDestination"):
             _check_destination(job, setting)
     for name in ("UserLog", "DAGManNodesLog"):
         if (attribute := job.attributes.get(name.lower())) and attribute.setting:
-            _check_destination(job, attribute.setting)
+            _check_destination(job, attribute.setting, always_here=True)
     if job.remaps:
         _check_remaps(job, job.remaps)
     _check_overwrites(job)
@@ -73,6 +77,32 @@ def _check_program(job: Job) -> None:
             job.context.files.check_program(path, setting.where, required=sent, run=run)
 
 
+def _check_surroundings(job: Job) -> None:
+    files = job.context.files
+    if job.plugins:
+        paths = dict.fromkeys(_paths(job, job.plugins.text, plugin_paths))
+        files.check_inputs("", paths, job.plugins.where)
+    if job.image and job.source("ContainerImageSource") == '"cedar"':
+        for path in _paths(job, job.image.text, alone):
+            files.check_image(path, job.image.where)
+    if job.environment and job.universe == "vanilla" and not job.image:
+        for path in _paths(job, job.environment.text, alone):
+            if not path.startswith("/cvmfs/"):
+                files.check_environment(path, job.environment.where)
+
+
+def _check_credentials(job: Job) -> None:
+    for _, source, setting in filter(None, map(job.attributes.get, _CREDENTIALS)):
+        if setting:
+            for path in _paths(job, source, _literal):
+                job.context.files.check_credential(path, setting.name, setting.where)
+
+
+def _literal(source: str) -> list[str]:
+    value = parse_value(source)
+    return [value] if isinstance(value, str) else []
+
+
 def _paths(job: Job, text: str, names: Callable[[str], list[str]]) -> Iterator[str]:
     """Every local path that a text stands for, given how to find the names in one job's text."""
     for pair in job.batch.distinct(f"{job.iwd}\0{text}"):
@@ -81,13 +111,9 @@ def _paths(job: Job, text: str, names: Callable[[str], list[str]]) -> Iterator[s
             yield os.path.join(iwd, name.replace(NODE, "0"))
 
 
-def _alone(name: str) -> list[str]:
-    return [name]
-
-
 def _check_inputs(job: Job, setting: Setting) -> None:
     files, batch = job.context.files, job.batch
-    names = _alone if setting.name.lower() in ("input", "stdin") else split_commas
+    names = input_names(setting)
     for name in names(setting.text):
         folder, slash, leaf = name.rpartition("/")
         in_one_folder = (
@@ -104,15 +130,16 @@ def _check_inputs(job: Job, setting: Setting) -> None:
             files.check_inputs("", dict.fromkeys(_paths(job, name, names)), setting.where)
 
 
-def _check_destination(job: Job, setting: Setting) -> None:
+def _check_destination(job: Job, setting: Setting, *, always_here: bool = False) -> None:
     """Every job's directory must exist. The rest is checked for the first job alone."""
-    _check_folders(job, setting.text, setting)
+    _check_folders(job, setting.text, setting, always_here=always_here)
     name = job.batch.first(setting.text)
     if " #" in name and (fix := comment_fix(name)):
         job.notes.fault(setting.invalid(f"{setting.name} would be the file {shown(name)}", fix))
     elif is_local(name) and not name.startswith("/dev/"):
         path = os.path.join(job.batch.first(job.iwd), name)
-        job.context.files.check_writable(path, setting.name, setting.where)
+        if always_here or not job.context.files.shared.covering(path):
+            job.context.files.check_writable(path, setting.name, setting.where)
 
 
 def _check_overwrites(job: Job) -> None:
@@ -139,13 +166,22 @@ def _check_wildcards(job: Job) -> None:
 
 
 def _check_folders(
-    job: Job, text: str, setting: Setting, names: Callable[[str], list[str]] = _alone
+    job: Job,
+    text: str,
+    setting: Setting,
+    names: Callable[[str], list[str]] = alone,
+    *,
+    always_here: bool = False,
 ) -> None:
     folder, slash, leaf = text.rpartition("/")
-    if names is _alone and not job.batch.contains(leaf, "/"):
+    if names is alone and not job.batch.contains(leaf, "/"):
         text = folder + slash  # Whatever the files are called, this is where they go.
-    folders = map(os.path.dirname, _paths(job, text, names)) if text else ()
-    job.context.files.check_folders(folders, setting.name, setting.where)
+    files = job.context.files
+    if always_here and files.shared:
+        text = text or "./"  # Nothing has looked for an initialdir that is shared.
+    paths = _paths(job, text, names) if text else ()
+    folders = map(os.path.dirname, paths if always_here else files.shared.unshared(paths))
+    files.check_folders(folders, setting.name, setting.where)
 
 
 def _check_remaps(job: Job, remaps: Setting) -> None:

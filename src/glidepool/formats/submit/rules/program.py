@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping
 
@@ -32,7 +33,7 @@ def set_directory(job: Job) -> None:
     setting = job.setting("initialdir", "Iwd") or job.setting("initial_dir", "job_iwd")
     if setting:
         job.iwd = absolute(job, job.macros.cwd, setting).text
-        for path in job.batch.distinct(job.iwd):
+        for path in job.context.files.shared.unshared(job.batch.distinct(job.iwd)):
             if not job.context.files.is_directory(path):
                 cause = f"the directory {shown(path)} for {setting.name} does not exist"
                 raise setting.invalid(cause, comment_fix(path) or "Create it with mkdir -p")
@@ -56,13 +57,23 @@ def set_executable(job: Job) -> None:
     only_a_label = job.universe == "vm" or job.source("GridResource").lower().startswith(
         ('"ec2', '"gce', '"azure')
     )
-    if setting and not only_a_label:
+    if setting and not only_a_label and not _is_the_environments(job, setting):
         job.executable = absolute(job, job.macros.cwd, setting)
     if job.executable and not declined:
         job.set_string("Cmd", job.executable.text, setting)
     else:
         job.set("TransferExecutable", "false", choice)
         job.set_string("Cmd", setting.text if setting else "", setting)
+
+
+def _is_the_environments(job: Job, executable: Setting) -> bool:
+    """Whether it is a bare name, for the node to find once it has activated the environment."""
+
+    def bare(name: str) -> str:
+        return "" if "/" in name or os.path.isfile(f"{job.macros.cwd}/{name}") else "bare"
+
+    activates = job.source("CondaEnvironment") or job.source("VirtualEnvironment")
+    return bool(activates and executable.map(bare).fixed())
 
 
 def set_arguments(job: Job) -> None:

@@ -155,7 +155,7 @@ def _transfer_abilities(job: Job, tested: set[str]) -> Iterator[str]:
     rules = plugins.lower().split(";") if isinstance(plugins, str) else []
     brought = {scheme for rule in rules for scheme in split_list(rule.partition("=")[0])}
     names = ("TransferInput", "OutputDestination", "TransferOutputRemaps")
-    used = _each_once([scheme for name in names for scheme in url_schemes(job, name)])
+    used = _each_once([scheme for name in names for scheme in _url_schemes(job, name)])
     schemes = [scheme for scheme in used if scheme.lower() not in brought]
     if schemes:
         job.set_string("WantTransferPluginMethods", ",".join(schemes))
@@ -164,7 +164,7 @@ def _transfer_abilities(job: Job, tested: set[str]) -> Iterator[str]:
             yield f'stringListIMember("{scheme}",TARGET.HasFileTransferPluginMethods)'
 
 
-def url_schemes(job: Job, name: str) -> list[str]:
+def _url_schemes(job: Job, name: str) -> list[str]:
     """The schemes of the URLs in an attribute that lists files or remaps."""
     source = job.source(name)
     if ":" not in source and not job.batch.contains(source, ":"):

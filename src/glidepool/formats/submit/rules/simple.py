@@ -40,6 +40,7 @@ HONOURED: Commands = {
         "preferences": "Rank",
     },
     Setting.integer: {
+        "checkpoint_exit_code": "SuccessCheckpointExitCode",
         "dagman_job_id": "DAGManJobId",
         "max_materialize": "JobMaterializeLimit",
         "prio": "JobPrio",
@@ -47,11 +48,19 @@ HONOURED: Commands = {
     },
     Setting.boolean: {"preserve_relative_paths": "PreserveRelativePaths"},
     Setting.string: {
+        "aws_access_key_id_file": "EC2AccessKeyId",
+        "aws_region": "AWSRegion",
+        "aws_secret_access_key_file": "EC2SecretAccessKey",
         "cuda_version": "CUDAVersion",
         "dag_node_name": "DAGNodeName",
         "description": "JobDescription",
+        "gs_access_key_id_file": "EC2AccessKeyId",
+        "gs_secret_access_key_file": "EC2SecretAccessKey",
         "project_name": "ProjectName",
+        "s3_access_key_id_file": "EC2AccessKeyId",
+        "s3_secret_access_key_file": "EC2SecretAccessKey",
         "submit_event_user_notes": "SubmitEventUserNotes",
+        "transfer_checkpoint_files": "TransferCheckpoint",
     },
     _label: {"batch_id": "JobBatchId", "batch_name": "JobBatchName", "jobset": "JobSetName"},
 }
@@ -75,7 +84,6 @@ NOT_HONOURED: Commands = {
         "want_graceful_removal": "WantGracefulRemoval",
     },
     Setting.integer: {
-        "checkpoint_exit_code": "SuccessCheckpointExitCode",
         "core_size": "CoreSize",
         "delegate_job_gsi_credentials_lifetime": "DelegateJobGSICredentialsLifetime",
         "job_machine_attrs_history_length": "JobMachineAttrsHistoryLength",
@@ -93,15 +101,11 @@ NOT_HONOURED: Commands = {
         "manifest": "ManifestDesired",
         "run_as_owner": "RunAsOwner",
         "skip_if_dataflow": "SkipIfDataflow",
-        "transfer_container": "TransferContainer",
         "want_io_proxy": "WantIOProxy",
         "want_job_networking": "WantJobNetworking",
     },
     Setting.string: {
         "append_files": "AppendFiles",
-        "aws_access_key_id_file": "EC2AccessKeyId",
-        "aws_region": "AWSRegion",
-        "aws_secret_access_key_file": "EC2SecretAccessKey",
         "checkpoint_destination": "CheckpointDestination",
         "compress_files": "CompressFiles",
         "cron_day_of_month": "CronDayOfMonth",
@@ -116,8 +120,6 @@ NOT_HONOURED: Commands = {
         "encrypt_input_files": "EncryptInputFiles",
         "encrypt_output_files": "EncryptOutputFiles",
         "fetch_files": "FetchFiles",
-        "gs_access_key_id_file": "EC2AccessKeyId",
-        "gs_secret_access_key_file": "EC2SecretAccessKey",
         "jar_files": "JarFiles",
         "job_ad_information_attrs": "JobAdInformationAttrs",
         "job_machine_attrs": "JobMachineAttrs",
@@ -125,18 +127,13 @@ NOT_HONOURED: Commands = {
         "manifest_dir": "ManifestDir",
         "notify_user": "NotifyUser",
         "on_evict_checks": "TransformOnEvict",
-        "output_destination": "OutputDestination",
         "parallel_script_shadow": "ParallelScriptShadow",
         "parallel_script_starter": "ParallelScriptStarter",
         "primary_unix_group": "PrimaryUnixGroup",
         "remote_grid_resource": "Remote_GridResource",
         "remote_initialdir": "RemoteIwd",
-        "s3_access_key_id_file": "EC2AccessKeyId",
-        "s3_secret_access_key_file": "EC2SecretAccessKey",
         "submit_event_notes": "SubmitEventNotes",
         "tool_daemon_cmd": "ToolDaemonCmd",
-        "transfer_checkpoint_files": "TransferCheckpoint",
-        "transfer_plugins": "TransferPlugins",
         "ulog_execute_attrs": "UserLogExecuteEventAttrs",
     },
     _label: {
@@ -164,6 +161,7 @@ def set_plain_commands(job: Job) -> None:
             for command, name in commands.items():
                 job.copy(convert, command, name)
     job.copy(Setting.expression, "rank", "Rank")
+    job.copy(Setting.boolean, "transfer_container", "TransferContainer")
     job.setting("copy_to_spool")  # The executable is always stored at submit.
     for command, name in _PATHS.items():
         job.copy(lambda setting: absolute(job, job.iwd, setting).string(), command, name)
@@ -174,12 +172,15 @@ def set_credentials(job: Job) -> None:
     proxy = job.setting("use_x509userproxy")
     if proxy and proxy.flag() and not job.source("x509userproxy"):
         path = environ.get("X509_USER_PROXY", f"/tmp/x509up_u{os.getuid()}")
-        job.set_string("x509userproxy", path, proxy)
+        job.set_string("x509userproxy", os.path.join(job.macros.cwd, path), proxy)
     token = job.setting("use_scitokens", "use_scitoken")
     if token and not job.source("ScitokensFile"):
         path = environ.get("BEARER_TOKEN_FILE", "")
         if bool(path) if token.fixed().lower() == "auto" else token.flag():
-            job.set_string("ScitokensFile", path, token)
+            if not path:
+                cause = f"{token.name} finds no token, as BEARER_TOKEN_FILE is not set"
+                job.notes.fault(token.invalid(cause, "Add scitokens_file = FILE"))
+            job.set_string("ScitokensFile", path and os.path.join(job.macros.cwd, path), token)
 
 
 def set_defaults(job: Job) -> None:

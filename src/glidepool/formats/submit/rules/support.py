@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 from glidepool.formats.submit.job import Job
-from glidepool.formats.submit.rules.requirements import url_schemes
 from glidepool.formats.submit.rules.simple import NOT_HONOURED
 
 # Going by attribute also catches what is set with +Name.
 _CHANGES_RESULT = {
-    "containerimage": "jobs do not run in containers",
-    "dockerimage": "jobs do not run in containers",
-    "singularityimage": "jobs do not run in containers",
     "isnoopjob": "the job would run",
-    "outputdestination": "outputs come back only to the submit directory",
     "publicinputfiles": "list these files in transfer_input_files",
     "remoteiwd": "a job starts in its scratch directory or its initialdir",
-    "successcheckpointexitcode": "the job would end at its first checkpoint",
     "wantparallelscheduling": "each job runs on one machine",
 }
 _IGNORED = {
     *(name.lower() for commands in NOT_HONOURED.values() for name in commands.values()),
     *("accountinggroup", "jobnotification", "jobstarterlog", "dagmannodeslog"),
-    *("x509userproxy", "scitokensfile", "holdkillsig", "removekillsig"),
+    *("holdkillsig", "removekillsig"),
 }
 _OFF = ("false", "undefined", '""')
 
@@ -37,17 +31,9 @@ def report_unsupported(job: Job) -> None:
             continue
         if key in _CHANGES_RESULT:
             lacks(key, f"{setting.name} is not supported: {_CHANGES_RESULT[key]}")
-        elif key == "transformonevict":
-            lacks(key, "a job is not retried with a larger request", False)
+        elif key == "transformbody_requestdisk":
+            lacks(key, "a job is not retried with a larger request for disk", False)
+        elif key == "transformonevict" and source.startswith('"Request'):
+            continue  # The requests set it, and not on_evict_checks.
         elif key in _IGNORED:
             lacks(key, f"{setting.name} has no effect", False)
-    if job.source("WhenToTransferOutput") == '"ON_EXIT_OR_EVICT"':
-        message = "ON_EXIT_OR_EVICT acts as ON_EXIT: an evicted job starts afresh"
-        lacks("WhenToTransferOutput", message, False)
-    for scheme in url_schemes(job, "TransferInput"):
-        if scheme.lower() not in ("http", "https"):
-            lacks(
-                "TransferInput", f"{scheme}:// inputs are not supported: use http, https or a path"
-            )
-    if url_schemes(job, "TransferOutputRemaps"):
-        lacks("TransferOutputRemaps", "an output cannot be sent to a URL")

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Callable
 
-from glidepool.formats.macros.values import split_commas
+from glidepool.formats.macros.source import shown
+from glidepool.formats.macros.values import split_commas, split_list
 from glidepool.formats.submit.columns import EDGE_SPACE, EMPTY
 from glidepool.formats.submit.job import Job, Setting
+from glidepool.model.transfer import is_url
 
 _LIST_MARKS = (",", *EMPTY, *EDGE_SPACE)
 _MODE_ALIASES = {"TRUE": "YES", "ALWAYS": "YES", "FALSE": "NO", "NEVER": "NO", "AUTO": "IF_NEEDED"}
@@ -74,6 +78,39 @@ def set_transfers(job: Job) -> None:
         if job.is_present(remaps.text):
             job.set("TransferOutputRemaps", remaps.string(), remaps)
             job.remaps = remaps
+    _set_url_transfers(job, transfers)
+
+
+def _set_url_transfers(job: Job, transfers: bool) -> None:
+    if plugins := job.setting("transfer_plugins", "TransferPlugins"):
+        job.plugins = plugins = plugins.unquoted()
+        job.set("TransferPlugins", plugins.string(), plugins)
+        for rule in filter(str.strip, plugins.fixed().split(";")):
+            schemes, _, path = rule.partition("=")
+            if not (split_list(schemes) and path.strip()):
+                cause = f"{shown(rule.strip())} in {plugins.name} is not SCHEME=PLUGIN"
+                raise plugins.invalid(cause, "Write, for example: box,gdrive=one.py; tar=other.sh")
+    if destination := job.setting("output_destination", "OutputDestination"):
+        job.set("OutputDestination", destination.string(), destination)
+        if not is_url(url := job.batch.first(destination.text)) and "$$(" not in url:
+            cause = f"{destination.name} is {shown(url)}, which is not a URL"
+            raise destination.invalid(cause, "For a directory, use output_directory")
+        if not transfers:
+            cause = f"{destination.name} needs file transfer, but should_transfer_files is NO"
+            raise destination.invalid(cause, "Remove one of them")
+
+
+def alone(name: str) -> list[str]:
+    return [name]
+
+
+def input_names(setting: Setting) -> Callable[[str], list[str]]:
+    """How to find the names in one of `Job.inputs`."""
+    return alone if setting.name.lower() in ("input", "stdin") else split_commas
+
+
+def plugin_paths(plugins: str) -> list[str]:
+    return [path for rule in plugins.split(";") if (path := rule.partition("=")[2].strip())]
 
 
 def remap_targets(remaps: str) -> list[str]:
@@ -117,12 +154,17 @@ def _container_image(job: Job) -> Setting | None:
     """The container image, if it has to be sent with the job."""
     if job.universe != "container":
         return None
-    setting = job.setting("container_image", "ContainerImage")
+    setting = job.image
     image = setting.fixed() if setting else ""
     if job.source("TransferContainer") == "false" or image.startswith("/cvmfs"):
         job.set("ContainerImageSource", '"local"')
         return None
     if not image:
+        return None
+    path = os.path.normpath(os.path.join(job.iwd, image))
+    if ":" not in image and job.context.files.shared.covering(path):
+        job.set_string("ContainerImage", path, setting)
+        job.set("ContainerImageSource", '"local"')
         return None
     scheme, colon, _ = image.partition(":")
     job.set_string("ContainerImageSource", scheme if colon else "cedar")

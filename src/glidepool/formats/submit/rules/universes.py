@@ -75,12 +75,21 @@ def set_container(job: Job) -> None:
             job.set("WantDockerImage", "true")
         else:
             image = _required(job, "container_image", "ContainerImage").unquoted()
+            job.image = image
             job.set("ContainerImage", image.string(), image)
             job.set(f"Want{image_kind(image.fixed())}", "true")
     if docker:
         job.set("DockerImage", docker.unquoted().string(), docker)
     if docker or image:
         _set_services(job)
+
+
+def find_image(job: Job) -> None:
+    """`+SingularityImage` is the older way to name one."""
+    attribute = job.attributes.get("singularityimage")
+    if not job.image and attribute and attribute.setting:
+        image = job.value("SingularityImage")
+        job.image = attribute.setting._replace(text=image) if isinstance(image, str) else None
 
 
 def image_kind(image: str) -> str:
