@@ -41,6 +41,7 @@ def submit(tmp_path):
         "transfer_plugins = box,tar = plugin.py",
         "x509userproxy = key\nscitokens_file = key",
         "s3_access_key_id_file = key\naws_secret_access_key_file = key\naws_region = eu-west-1",
+        '+JobFlavour = "LongLunch"',
         "conda_env = analysis",
         "virtualenv = tree",
     ],
@@ -80,11 +81,6 @@ def test_the_usual_proxy_must_be_there_too(submit, tmp_path):
     assert ad["x509userproxy"] == f"{tmp_path}/key"
     with pytest.raises(SubmitError, match="for use_x509userproxy"):
         submit("use_x509userproxy = true", environ={"X509_USER_PROXY": "absent"})
-
-
-def test_a_flavour_is_a_runtime_unless_the_job_has_one(submit):
-    assert ads(submit('+JobFlavour = "longlunch"'))[0]["MaxRuntime"] == 7200
-    assert ads(submit('+JobFlavour = "longlunch"\nmax_runtime = 1m'))[0]["MaxRuntime"] == 60
 
 
 def test_a_bare_executable_is_the_environments_unless_it_is_here(submit, tmp_path):

@@ -8,20 +8,11 @@ from collections.abc import Collection
 
 from glidepool.classad import UNDEFINED, Scope, lookup
 from glidepool.core.job import Job
+from glidepool.model.durations import FLAVOURS
 from glidepool.model.state import Request
 
 STANDARD = {"cpus": "Cpus", "memory": "Memory", "disk": "Disk", "gpus": "GPUs"}
 _MOST = 2**62
-_FLAVOURS = {
-    "espresso": 20 * 60,
-    "microcentury": 3600,
-    "longlunch": 2 * 3600,
-    "workday": 8 * 3600,
-    "tomorrow": 86400,
-    "testmatch": 3 * 86400,
-    "nextweek": 7 * 86400,
-}
-"""CERN's names for lengths of job."""
 
 
 class UnusableRequest(Exception):
@@ -75,7 +66,7 @@ def _seconds(job: Job) -> int:
     """A job that saves its work may take longer than any one pilot lives."""
     value = lookup(job, "maxruntime", None, job.now)
     if not isinstance(value, int | float) or not 0 < value < _MOST:
-        value = _FLAVOURS.get(str(job.get("jobflavour")).lower(), 0)
+        value = FLAVOURS.get(str(job.get("jobflavour")).lower(), 0)
     declared = 0 if not value or saves_its_work(job) else math.ceil(value)
     return max(declared, job.state.needs_seconds)
 

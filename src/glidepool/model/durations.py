@@ -5,6 +5,16 @@ from __future__ import annotations
 import re
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+FLAVOURS = {
+    "espresso": 20 * 60,
+    "microcentury": 3600,
+    "longlunch": 2 * 3600,
+    "workday": 8 * 3600,
+    "tomorrow": 86400,
+    "testmatch": 3 * 86400,
+    "nextweek": 7 * 86400,
+}
+"""CERN's names for lengths of job."""
 
 
 def parse_duration(text: str) -> float | None:

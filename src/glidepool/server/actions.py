@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
-from os.path import normpath
 
 from aiohttp import web
 
@@ -52,14 +51,9 @@ class Actions:
                 cluster=number,
                 owner=identity.owner,
                 filesystem_domain=identity.host,
-                shared_paths=self._shared_paths(),
+                shared_paths=self._reactor.settings.shared_paths,
             )
         )
-
-    def _shared_paths(self) -> list[str]:
-        settings = self._reactor.settings
-        lists = (settings.pool.shared_paths, *(s.shared_paths for s in settings.sites.values()))
-        return sorted({normpath(path) for paths in lists for path in paths})
 
     async def give_back(self, request: web.Request) -> web.Response:
         self._reactor.catalog.give_back(int(request.match_info["id"]))

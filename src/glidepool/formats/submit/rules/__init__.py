@@ -39,7 +39,7 @@ _RULES = (
     checks.set_sizes,
     simple.set_defaults,
     simple.set_custom_attributes,
-    runtime.set_flavour,
+    runtime.check_flavour,
     universes.find_image,
     sharing.set_shared_paths,
     resources.set_gpu_requirements,

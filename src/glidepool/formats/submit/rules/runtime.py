@@ -6,18 +6,7 @@ from glidepool.classad import Expr
 from glidepool.formats.macros.source import shown
 from glidepool.formats.submit.job import Job
 from glidepool.formats.submit.rules.program import absolute
-
-_HOUR = 3600
-FLAVOURS = {
-    "espresso": _HOUR // 3,
-    "microcentury": _HOUR,
-    "longlunch": 2 * _HOUR,
-    "workday": 8 * _HOUR,
-    "tomorrow": 24 * _HOUR,
-    "testmatch": 72 * _HOUR,
-    "nextweek": 168 * _HOUR,
-}
-"""CERN's names for lengths of time."""
+from glidepool.model.durations import FLAVOURS
 
 
 def set_named_environment(job: Job) -> None:
@@ -33,7 +22,7 @@ def set_named_environment(job: Job) -> None:
     job.set_string("CondaEnvironment" if conda else "VirtualEnvironment", setting.text, setting)
 
 
-def set_flavour(job: Job) -> None:
+def check_flavour(job: Job) -> None:
     attribute = job.attributes.get("jobflavour")
     if not attribute or not attribute.setting or attribute.source == "undefined":
         return
@@ -41,11 +30,9 @@ def set_flavour(job: Job) -> None:
     if isinstance(value, Expr):
         fix = 'Put one in double quotes, as in +JobFlavour = "workday", or set max_runtime'
         raise attribute.setting.invalid("+JobFlavour is not the name of a flavour", fix)
-    if (seconds := FLAVOURS.get(str(value).lower())) is None:
+    if str(value).lower() not in FLAVOURS:
         from difflib import get_close_matches
 
         near = get_close_matches(str(value).lower(), FLAVOURS, n=1)
         fix = f"Did you mean {near[0]}?" if near else f"Use one of {', '.join(FLAVOURS)}"
         raise attribute.setting.invalid(f"there is no job flavour {shown(str(value))}", fix)
-    if not job.source("MaxRuntime"):
-        job.set("MaxRuntime", str(seconds), attribute.setting)
