@@ -26,6 +26,7 @@ from .workdir import WorkDir
 _EVICTION_GRACE = 10.0
 _LEAVING_SECONDS = 20.0
 """Within the 30 s that Slurm and Kubernetes allow between SIGTERM and SIGKILL."""
+_EXIT_SECONDS = 5.0
 _STARTS_PER_TURN = 3
 _LEFT = "The pilot left: "
 
@@ -54,7 +55,7 @@ class Agent:
             in_batch=terms.in_batch,
         )
         self._attempts: dict[AttemptId, Attempt] = {}
-        self._waiting: deque[tuple[Attempt, Run]] = deque()
+        self._waiting: deque[Attempt] = deque()
         self._busy_at = now()
         self._leaving: str | None = None
         self._joined = self._cut_off = self._failed = False
@@ -66,7 +67,9 @@ class Agent:
         self._trees.add_helper(self._guardian.pid, self._replace_guardian)
         self._trees.reap()
         if self._terms.leave_at is not None:
-            expire = partial(self._leave, "its walltime is nearly up", self._terms.grace)
+            margin = self._terms.margin
+            patience = max(margin - _EXIT_SECONDS, _LEAVING_SECONDS)
+            expire = partial(self._leave, "its walltime is nearly up", margin / 2, patience)
             self._loop.after(self._terms.leave_at - now(), expire)
         self._loop.run(self._end_turn)
         self._link.close()
@@ -127,12 +130,12 @@ class Agent:
         if self._leaving:
             attempt.stop("evicted", _LEFT + self._leaving)
         else:
-            self._waiting.append((attempt, run))
+            self._waiting.append(attempt)
 
     def _answer(self, read: Read) -> None:
         offset, data = read["offset"], b""
         if attempt := self._attempts.get(read["attempt"]):
-            offset, data = attempt.streams.read(read["stream"], offset)
+            offset, data = attempt.program.streams.read(read["stream"], offset)
         text = binascii.b2a_base64(data, newline=False).decode()
         self._link.send(
             encode({"type": "chunk", "request": read["request"], "offset": offset, "data": text})
@@ -141,8 +144,7 @@ class Agent:
     def _end_turn(self) -> bool:
         # Starting only a few jobs a turn lets the server work on results while we start the rest.
         for _ in range(min(len(self._waiting), _STARTS_PER_TURN)):
-            attempt, run = self._waiting.popleft()
-            attempt.begin(run)
+            self._waiting.popleft().begin()
         self._link.flush()
         if self._leaving and not self._trees and not self._owes_results():
             self._loop.stop()
@@ -151,11 +153,8 @@ class Agent:
     def _owes_results(self) -> bool:
         if self._cut_off:
             return False
-        # Evictions are not worth waiting for a server for: it infers them from our absence.
-        return any(
-            self._link.welcomed or not attempt.failure or attempt.failure["cause"] != "evicted"
-            for attempt in self._attempts.values()
-        )
+        attempts = self._attempts.values()
+        return any(self._link.welcomed or attempt.worth_waiting_for() for attempt in attempts)
 
     def _check_idle(self, limit: float) -> None:
         left = limit if self._attempts else self._busy_at + limit - now()
@@ -174,15 +173,17 @@ class Agent:
         for attempt in self._attempts.values():
             attempt.evict_if_just_ended(_LEFT + reason)
 
-    def _leave(self, reason: str, grace: float = _EVICTION_GRACE) -> None:
-        if self._leaving:
-            return
-        log(f"leaving: {reason}")
-        self._leaving = reason
-        self._link.send(encode({"type": "leaving"}))
+    def _leave(
+        self, reason: str, grace: float = _EVICTION_GRACE, patience: float = _LEAVING_SECONDS
+    ) -> None:
+        """If it is leaving already, this can only bring the deadlines forward."""
+        if not self._leaving:
+            log(f"leaving: {reason}")
+            self._leaving = reason
+            self._link.send(encode({"type": "leaving"}))
         for attempt in self._attempts.values():
-            attempt.stop("evicted", _LEFT + reason, min(grace, _EVICTION_GRACE))
-        self._loop.after(_LEAVING_SECONDS, partial(self._abandon, "results were not taken in time"))
+            attempt.stop("evicted", _LEFT + reason, grace)
+        self._loop.after(patience, partial(self._abandon, "results were not taken in time"))
 
     def _abandon(self, reason: str) -> None:
         """Kill every job now, and hand in nothing more."""

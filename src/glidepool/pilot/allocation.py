@@ -17,8 +17,8 @@ class Terms(NamedTuple):
     idle_exit: float | None
     leave_at: float | None
     """On the pilot's clock, shortly before its walltime is up."""
-    grace: float
-    """The most that jobs get, then, to stop by themselves."""
+    margin: float
+    """The time that is left then."""
     in_batch: bool
     environment: dict[str, str]
     """For every job."""

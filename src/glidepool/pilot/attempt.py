@@ -4,74 +4,66 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import os
-import signal
 from functools import partial
+from typing import Callable
 
 from .cargo import Cargo
+from .checkpoints import Checkpoints
 from .errors import AttemptError, blame
 from .inputs import Staging
 from .link import encode
 from .loop import Callback, Timer
 from .node import Node
 from .outputs import Harvest
-from .protocol import Cause, Ended, Failure, Run
-from .sampler import Meter
-from .scratch import JOB_AD, MACHINE_AD, Scratch, TooSlow
-from .signals import LEAVING_SIGNALS
-from .streams import Streams
-from .transfer import Blobs
-from .trees import Tree
+from .program import Program
+from .protocol import Cause, Ended, Failure, File, Run
+from .scratch import Scratch, TooSlow
+from .transfer import Blobs, Wanted
 
-_CORE_DUMPED = 0x80
 _ABANDONED = ("killed", "evicted", "node")
-"""After these failures nothing comes back."""
-_SIGNALLED = frozenset(
-    status
-    for number in LEAVING_SIGNALS
-    for status in (number, number | _CORE_DUMPED, (128 + number) << 8)
-)
-"""The wait statuses of a program, or of its shell, that one of those signals has ended."""
-_SIGNAL_LAG = 0.25
+"""After these failures no output comes back."""
+_GRACE = 10.0
 
 
 class Attempt:
     __slots__ = (
         "_bytes_in",
         "_cargo",
-        "_grace",
+        "_checkpoints",
+        "_execute_limit",
         "_harvesting",
-        "_meter",
         "_node",
-        "_outputs",
+        "_parting",
+        "_pausing",
+        "_run",
         "_scratch",
-        "_signal",
         "_staging",
         "_timers",
         "failure",
         "id",
+        "program",
         "result",
-        "streams",
     )
 
     def __init__(self, node: Node, run: Run) -> None:
-        self._node, self.id = node, run["attempt"]
-        self._outputs = [] if "iwd" in run else run.get("outputs")
-        self._signal, self._grace = run.get("kill_signal", "TERM"), run.get("kill_grace", 10.0)
-        self._cargo = Cargo(run)
+        self._node, self._run, self.id = node, run, run["attempt"]
         self._scratch: Scratch | None = None
         self._staging: Staging | None = None
-        self._meter: Meter | None = None
-        self.streams = Streams()
+        self._cargo = Cargo(run)
+        self.program = Program(node)
+        self._checkpoints = Checkpoints.of(run)
+        self._parting: list[File] | None = None
+        """The checkpoint that it left when it was evicted."""
         self._timers: list[Timer] = []
+        self._execute_limit: Timer | None = None
         self._bytes_in = 0
-        self._harvesting = False
+        self._harvesting = self._pausing = False
         self.failure: Failure | None = None
         self.result: bytes | None = None
         """The `Ended` message."""
 
-    def begin(self, run: Run) -> None:
-        node = self._node
+    def begin(self) -> None:
+        node, run = self._node, self._run
         if self.result:
             return  # stopped while it waited its turn
         self._limit("duration", run.get("duration_limit"), "The job took")
@@ -80,26 +72,35 @@ class Attempt:
         except OSError as error:
             self._fail(blame("node", "make a scratch directory", error).failure)
             return
-        self._staging = Staging(
-            node.cache, node.stagers, scratch, self._cargo, partial(self._staged, run)
-        )
+        self._staging = Staging(node.cache, node.stagers, scratch, self._cargo, self._staged)
         self._staging.start(run.get("inputs", []), self.id.partition(".")[0])
 
     def stop(self, cause: Cause, message: str, grace: float = float("inf")) -> None:
         """End it early. A program that has finished keeps its result, unless it is killed."""
-        meter = self._meter
-        finished = self._harvesting or (meter and meter.tree.status is not None)
-        if self.result or (finished and cause != "killed"):
+        if self.result or (self._finished() and cause != "killed"):
             return
         first = self.failure is None
         if first or cause == "killed":
             self.failure = {"cause": cause, "message": message, "errno": 0}
-        if meter:
-            self._terminate(meter, first, min(grace, self._grace))
-        elif self._staging:
+        if self._staging:
             self._staging.cancel()
+        elif self.program.meter and not self._pausing:
+            self._terminate(first, grace)
         elif not self._harvesting:
             self._harvest()
+
+    def _finished(self) -> bool:
+        meter = self.program.meter
+        if self._harvesting or not meter or meter.tree.status is None:
+            return self._harvesting
+        return not (self._checkpoints and self._checkpoints.due(meter.tree.status, None))
+
+    def worth_waiting_for(self) -> bool:
+        """For a server that is away. A bare eviction is not: it infers that from our absence."""
+        if not self.failure or self.failure["cause"] != "evicted":
+            return True
+        saved = self._checkpoints
+        return bool(saved and (saved.latest or self._parting is not None or not self.result))
 
     def evict_if_just_ended(self, message: str) -> None:
         """The pilot has been signalled, and the same signal may be what ended the program."""
@@ -108,151 +109,179 @@ class Attempt:
 
     def repeat(self) -> None:
         """Tell a new connection where the attempt stands."""
-        if self._meter:
-            self._say_started(self._meter)
+        if self.program.meter:
+            self._say_started()
+        if self._checkpoints and self._checkpoints.latest and self._parting is None:
+            self._node.send(self._checkpoints.latest)
         if self.result:
             self._node.send(self.result)
 
     def forget(self) -> None:
         if self._scratch:
             self._node.scratches.give_back(self._scratch)
-        self._meter = None  # it refers back to us, and the collector need not find that out
+        self.program.meter = None  # it refers back to us, and the collector need not find that out
 
-    def _after(self, seconds: float, callback: Callback) -> None:
-        self._timers.append(self._node.loop.after(seconds, callback))
+    def _after(self, seconds: float, callback: Callback) -> Timer:
+        self._timers.append(timer := self._node.loop.after(seconds, callback))
+        return timer
 
-    def _limit(self, cause: Cause, seconds: float | None, subject: str) -> None:
-        if seconds is not None:
-            message = f"{subject} longer than its limit of {seconds:g} s"
-            self._after(seconds, partial(self.stop, cause, message))
+    def _limit(self, cause: Cause, seconds: float | None, subject: str) -> Timer | None:
+        if seconds is None:
+            return None
+        message = f"{subject} longer than its limit of {seconds:g} s"
+        return self._after(seconds, partial(self.stop, cause, message))
 
     def _fail(self, failure: Failure | None) -> None:
         self.failure = self.failure or failure
         self._harvest()
 
-    def _staged(self, run: Run, failure: Failure | None) -> None:
+    def _staged(self, failure: Failure | None) -> None:
         assert self._staging
         self._bytes_in, self._staging = self._staging.bytes, None
         if failure or self.failure:
             self._fail(failure)
         else:
-            self._start(run)
+            self._start()
 
-    def _start(self, run: Run, tries: int = 1) -> None:
-        node, scratch = self._node, self._scratch
-        assert scratch
-        opened: list[int] = []
+    def _start(self, tries: int = 1) -> None:
+        assert self._scratch
+        first = self.program.meter is None
         try:
-            self._enter(run, scratch)
-            stdio = self.streams.open(node, run, scratch.path, opened)
-            tree = node.launcher.launch(run, scratch.path, stdio, self._on_gone)
+            self.program.start(self._run, self._scratch, self._on_sample, self._on_gone)
         except AttemptError as error:
             # A job spawned while a thread wrote this program holds it open until its own exec.
             if error.failure["errno"] == errno.ETXTBSY and tries < 20:
-                self._after(0.01 * tries, partial(self._start, run, tries + 1))
+                self._after(0.01 * tries, partial(self._start, tries + 1))
             else:
                 self._fail(error.failure)
             return
-        finally:
-            for fd in opened:
-                os.close(fd)
-            os.chdir("/")
-        limit_kib = run.get("memory_limit_mib", 0) * 1024
-        self._meter = Meter(tree, scratch.path, limit_kib, self._on_sample)
-        node.trees.add(tree)
-        node.sampler.add(self._meter)
-        self._limit("execute_duration", run.get("execute_limit"), "The program ran")
-        self._say_started(self._meter)
+        self._pausing = False
+        limit = self._run.get("execute_limit")
+        self._execute_limit = self._limit("execute_duration", limit, "The program ran")
+        if first:
+            self._say_started()
 
-    def _enter(self, run: Run, scratch: Scratch) -> None:
-        try:
-            scratch.write_ad(JOB_AD, run["job_ad"])
-            scratch.write_ad(MACHINE_AD, self._node.machine_ad + run["slot_ad"])
-        except OSError as error:
-            raise blame("node", "write the ad files", error) from None
-        directory = run.get("iwd", scratch.path)
-        try:
-            os.chdir(directory)  # posix_spawn cannot; our threads use only absolute paths
-        except (OSError, ValueError) as error:
-            raise blame("iwd", f"enter {directory}", error, on_scratch="iwd" not in run) from None
-
-    def _say_started(self, meter: Meter) -> None:
-        self._node.send(encode({"type": "started", "attempt": self.id, "scratch": meter.scratch}))
+    def _say_started(self) -> None:
+        assert self._scratch
+        scratch = self._scratch.path
+        self._node.send(encode({"type": "started", "attempt": self.id, "scratch": scratch}))
 
     def _on_sample(self, news: bool) -> None:
-        assert self._meter
-        self.streams.trim()
-        if excess := self._meter.excess():
-            if not self._meter.may_climb_on():
+        meter = self.program.meter
+        assert meter
+        self.program.streams.trim()
+        if excess := meter.excess():
+            if not meter.may_climb_on():
                 self.stop("memory", excess, grace=0)
         elif news:
-            usage = self._meter.usage()
+            usage = meter.usage()
             self._node.send(encode({"type": "progress", "attempt": self.id, "usage": usage}))
 
-    def _terminate(self, meter: Meter, first: bool, grace: float) -> None:
-        send = partial(self._node.trees.signal, meter.tree)
+    def _terminate(self, first: bool, grace: float) -> None:
+        assert self.failure
+        # A job that saves its work on eviction gets all the time there is, unless it asks for less.
+        saves = self._checkpoints and self.failure["cause"] == "evicted"
+        grace = min(grace, self._run.get("kill_grace", grace if saves else _GRACE))
         if grace <= 0:
-            send(signal.SIGKILL)
+            self.program.signal("KILL")
             return
         if first:
-            send(_signal_number(self._signal))
-        self._after(grace, partial(send, signal.SIGKILL))
+            self.program.signal(self._run.get("kill_signal", "TERM"))
+        self._after(grace, partial(self.program.signal, "KILL"))
 
     def _on_gone(self) -> None:
-        meter = self._meter
+        meter = self.program.meter
         assert meter
         self._node.sampler.remove(meter)
+        if self._execute_limit:
+            self._execute_limit.cancel()
         if not self.failure and (excess := meter.excess()):
             self.failure = {"cause": "memory", "message": excess, "errno": 0}
-        if not self.failure and (doubt := self._doubt(meter.tree)):
-            self._after(doubt, self._harvest)
+        if not self.failure and (doubt := self.program.doubt()):
+            self._after(doubt, self._settle)
         else:
+            self._settle()
+
+    def _settle(self) -> None:
+        assert self.program.meter
+        checkpoints = self._checkpoints
+        if not checkpoints or not checkpoints.due(self.program.meter.tree.status, self.failure):
             self._harvest()
+        elif "iwd" in self._run:
+            self._saved([])
+        else:
+            self._in_thread(self._gather_checkpoint, self._checkpoint_wanted, self._on_checkpoint)
 
-    def _doubt(self, tree: Tree) -> float:
-        """How long to wait and see whether this is an eviction rather than the job's own end.
+    def _checkpoint_wanted(self) -> bool:
+        return self.failure is None or self.failure["cause"] not in ("killed", "node")
 
-        A batch system that ends the pilot signals its jobs too, perhaps first, and a job that
-        catches the signal may exit with any status.
-        """
-        if tree.status in _SIGNALLED:
-            return _SIGNAL_LAG
-        if not self._node.in_batch or tree.seconds < 1:
-            return 0
-        return _SIGNAL_LAG if tree.status else min(tree.seconds / 200, _SIGNAL_LAG)
+    def _gather_checkpoint(self, blobs: Blobs) -> Harvest:
+        assert self._checkpoints and self._scratch
+        harvest = Harvest(self._scratch, blobs, self._checkpoint_wanted, self._cargo)
+        return harvest.checkpoint(self.program.streams.returned, self._checkpoints.files)
+
+    def _on_checkpoint(self, harvest: Harvest | None) -> None:
+        if harvest and not harvest.failure and self._checkpoint_wanted():
+            self._saved(list(harvest.files.values()))
+            return
+        if harvest and (failure := harvest.failure):
+            failure["message"] = f"The job's checkpoint was not taken. {failure['message']}"
+            if self.failure:
+                self.failure["message"] += f". {failure['message']}"
+        self._fail(harvest.failure if harvest else None)
+
+    def _saved(self, files: list[File]) -> None:
+        assert self._checkpoints and self.program.meter
+        if self.failure and self.failure["cause"] == "evicted":
+            self._parting = files
+        else:
+            self._node.send(self._checkpoints.record(files))
+        if self.failure:
+            self._harvest()
+        else:
+            self._pausing = True
+            self._timers = [timer for timer in self._timers if timer.callback]
+            self._after(self._checkpoints.pause(self.program.meter.tree.seconds), self._start)
 
     def _harvest(self) -> None:
         self._harvesting = True
         for timer in self._timers:
             timer.cancel()
-        self.streams.close()
+        self.program.streams.close()
         if self._scratch is None or not self._wanted():
             self._conclude(None)
             return
         try:
-            harvest = self._gather(self._scratch, None)
+            harvest = self._gather(None)
         except TooSlow:
-            work = partial(self._gather_slowly, self._scratch)
-            self._node.harvesters.submit(work, self._conclude, self._harvest_failed)
+            self._in_thread(self._gather, self._wanted, self._conclude)
         else:
             self._conclude(harvest)
 
     def _wanted(self) -> bool:
         return self.failure is None or self.failure["cause"] not in _ABANDONED
 
-    def _gather(self, scratch: Scratch, blobs: Blobs | None) -> Harvest:
-        outputs = [] if self.failure else self._outputs
-        return Harvest(scratch, blobs, self._wanted, self._cargo).gather(
-            self.streams.returned, outputs
-        )
+    def _gather(self, blobs: Blobs | None) -> Harvest:
+        assert self._scratch
+        outputs = [] if self.failure or "iwd" in self._run else self._run.get("outputs")
+        harvest = Harvest(self._scratch, blobs, self._wanted, self._cargo)
+        return harvest.gather(self.program.streams.returned, outputs)
 
-    def _gather_slowly(self, scratch: Scratch) -> Harvest:
-        with contextlib.closing(Blobs(self._node.server, self._wanted)) as blobs:
-            return self._gather(scratch, blobs)
+    def _in_thread(
+        self,
+        gather: Callable[[Blobs], Harvest],
+        wanted: Wanted,
+        done: Callable[[Harvest | None], None],
+    ) -> None:
+        def slowly() -> Harvest:
+            with contextlib.closing(Blobs(self._node.server, wanted)) as blobs:
+                return gather(blobs)
 
-    def _harvest_failed(self, error: Exception) -> None:
-        self.failure = self.failure or blame("node", "gather the outputs", error).failure
-        self._conclude(None)
+        def failed(error: Exception) -> None:
+            self.failure = self.failure or blame("node", "gather the job's files", error).failure
+            done(None)
+
+        self._node.harvesters.submit(slowly, done, failed)
 
     def _conclude(self, harvest: Harvest | None) -> None:
         ended: Ended = {"type": "ended", "attempt": self.id, "bytes_in": self._bytes_in}
@@ -264,22 +293,8 @@ class Attempt:
                 ended["left_behind"] = harvest.left_behind
         if self.failure:
             ended["failure"] = self.failure
-        if meter := self._meter:
-            meter.disk_kib = max(meter.disk_kib, harvest.disk_kib if harvest else 0)
-            ended["seconds"], ended["usage"] = round(meter.tree.seconds, 4), meter.usage()
-            code = os.waitstatus_to_exitcode(meter.tree.status or 0)
-            if code < 0:
-                ended["signal"] = -code
-            else:
-                ended["code"] = code
-        for name, tail in self.streams.tails(ended.get("code") == 0 and not self.failure):
-            ended[name] = tail
+        if self._parting is not None:
+            ended["checkpoint"] = self._parting
+        self.program.report(ended, harvest.disk_kib if harvest else 0)
         self.result = encode(ended)
         self._node.send(self.result)
-
-
-def _signal_number(name: str) -> int:
-    name = name.strip().upper()
-    if name.isdecimal() and 0 < int(name) < signal.NSIG:
-        return int(name)
-    return signal.Signals.__members__.get(f"SIG{name.removeprefix('SIG')}", signal.SIGTERM)

@@ -90,7 +90,9 @@ class Loop:
                 ready.popleft()()
             time = now()
             while timers and timers[0].when <= time:
-                if callback := heapq.heappop(timers).callback:
+                timer = heapq.heappop(timers)
+                if callback := timer.callback:
+                    timer.callback = None
                     callback()
 
     def stop(self) -> None:

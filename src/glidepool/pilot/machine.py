@@ -53,6 +53,7 @@ def attributes() -> dict[str, Scalar]:
         "DetectedCpus": os.cpu_count() or 1,
         "DetectedMemory": _physical_memory_mib(),
         "HasFileTransfer": True,
+        "HasSelfCheckpointTransfers": True,
         "HasFileTransferPluginMethods": "http,https",
         **operating_system(read_text("/etc/os-release") or read_text("/usr/lib/os-release")),
         **processor(read_text("/proc/cpuinfo"), uname.machine),

@@ -146,7 +146,7 @@ def _terms(args: argparse.Namespace) -> Terms:
     if leave_at is not None and leave_at <= now():
         raise PilotError("The walltime was used up before the pilot could join the pool.")
     passed = {name: os.environ[name] for name in args.pass_env if name in os.environ}
-    return Terms(args.idle_exit, leave_at, margin / 2, args.batch, passed)
+    return Terms(args.idle_exit, leave_at, margin, args.batch, passed)
 
 
 def _describe(args: argparse.Namespace, directory: WorkDir) -> Hello:

@@ -291,6 +291,8 @@ class Run(_Run, total=False):
     checkpoint_on_evict: bool
     checkpoint_files: list[str]
     """Default: whatever is new, changed or restored in scratch, directories included."""
+    resumed: bool
+    """A job that runs in place has checkpointed before, so its stream files are added to."""
     conda: str
     """An environment to activate: a name, or a path on the node."""
     virtualenv: str

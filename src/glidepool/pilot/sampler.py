@@ -51,6 +51,11 @@ class Meter:
         self._overrun: tuple[float, float, int] | None = None
         """When it passed its limit, and when it last grew and to what."""
 
+    def carry_on(self, earlier: Usage) -> None:
+        """Count from what the job had used before this start."""
+        self.tree.user_cpu, self.tree.system_cpu = earlier["user_cpu"], earlier["system_cpu"]
+        self.tree.memory_kib, self.disk_kib = earlier["memory_kib"], earlier["disk_kib"]
+
     def usage(self) -> Usage:
         return {
             "user_cpu": round(max(self.user_cpu, self.tree.user_cpu), 4),

@@ -16,7 +16,7 @@ from .protocol import FAILURE_TAIL_BYTES, TAIL_BYTES, Run, Stream, Tail
 
 CHUNK_BYTES = 256 * 1024
 _PUNCH_HOLE = 0x3
-_WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
 
 def _open(path: str, flags: int) -> int:
@@ -61,8 +61,8 @@ class _Ending:
 
     __slots__ = ("_kept", "_skipped")
 
-    def __init__(self) -> None:
-        self._skipped, self._kept = 0, b""
+    def __init__(self, skipped: int = 0, kept: bytes = b"") -> None:
+        self._skipped, self._kept = skipped, kept
 
     def read(self, offset: int) -> tuple[int, bytes]:
         offset = max(offset, self._skipped)
@@ -75,8 +75,8 @@ class _Ending:
 class PipeStream(_Ending):
     __slots__ = ("_fd", "_loop")
 
-    def __init__(self, loop: Loop, fd: int) -> None:
-        super().__init__()
+    def __init__(self, loop: Loop, fd: int, skipped: int, kept: bytes) -> None:
+        super().__init__(skipped, kept)
         self._loop, self._fd = loop, fd
         fcntl.fcntl(fd, fcntl.F_SETFL, os.O_NONBLOCK)
         loop.watch(fd, self._pull)
@@ -166,7 +166,7 @@ class Streams:
         try:
             if not name:
                 return self._open_unnamed(which, node, scratch)
-            fd = _open(name, _WRITE)
+            fd = _open(name, _WRITE if self._continues(which, run) else _WRITE | os.O_TRUNC)
         except (OSError, ValueError) as error:
             on_scratch = (transferred or not name) and not isinstance(error, FileNotFoundError)
             doing = f"open {name or 'a pipe'} as {which}"
@@ -177,11 +177,23 @@ class Streams:
             self.returned[f"_condor_{which}"] = path
         return fd
 
+    def _continues(self, which: Stream, run: Run) -> bool:
+        """Whether the file holds what the job wrote before a checkpoint."""
+        if which in self._streams or run.get("resumed"):
+            return True
+        inputs = run.get("inputs", ())
+        return any(file.get("restored") and file["name"] == run[which] for file in inputs)
+
     def _open_unnamed(self, which: Stream, node: Node, scratch: str) -> int:
+        if earlier := self._streams.get(which):
+            earlier.close()
+        skipped, kept = self.read(which, 0)
         if pipe := node.launcher.pipe():
-            self._streams[which] = PipeStream(node.loop, pipe[0])
+            self._streams[which] = PipeStream(node.loop, pipe[0], skipped, kept)
             return pipe[1]
         fd = _open(path := f"{scratch}.{which}", _WRITE)
+        os.ftruncate(fd, skipped)
+        os.write(fd, kept)
         self._streams[which] = SpoolStream(path)
         return fd
 

@@ -1,0 +1,108 @@
+"""A job's program, through each of its starts: its streams, its processes and what they use."""
+
+from __future__ import annotations
+
+import os
+import signal
+from typing import Callable
+
+from .errors import blame
+from .loop import Callback
+from .node import Node
+from .protocol import Ended, Run
+from .sampler import Meter
+from .scratch import JOB_AD, MACHINE_AD, Scratch
+from .signals import LEAVING_SIGNALS
+from .streams import Streams
+
+_CORE_DUMPED = 0x80
+_SIGNALLED = frozenset(
+    status
+    for number in LEAVING_SIGNALS
+    for status in (number, number | _CORE_DUMPED, (128 + number) << 8)
+)
+"""The wait statuses of a program, or of its shell, that one of those signals has ended."""
+_SIGNAL_LAG = 0.25
+
+
+class Program:
+    __slots__ = ("_earlier_seconds", "_node", "meter", "streams")
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.streams = Streams()
+        self.meter: Meter | None = None
+        """Of the latest start, with the usage of those before it."""
+        self._earlier_seconds = 0.0
+
+    def start(
+        self, run: Run, scratch: Scratch, on_sample: Callable[[bool], None], on_gone: Callback
+    ) -> None:
+        node = self._node
+        opened: list[int] = []
+        try:
+            self._enter(run, scratch)
+            stdio = self.streams.open(node, run, scratch.path, opened)
+            tree = node.launcher.launch(run, scratch.path, stdio, on_gone)
+        finally:
+            for fd in opened:
+                os.close(fd)
+            os.chdir("/")
+        meter = Meter(tree, scratch.path, run.get("memory_limit_mib", 0) * 1024, on_sample)
+        if self.meter:
+            self._earlier_seconds += self.meter.tree.seconds
+            meter.carry_on(self.meter.usage())
+        self.meter = meter
+        node.trees.add(tree)
+        node.sampler.add(meter)
+
+    def _enter(self, run: Run, scratch: Scratch) -> None:
+        try:
+            scratch.write_ad(JOB_AD, run["job_ad"])
+            scratch.write_ad(MACHINE_AD, self._node.machine_ad + run["slot_ad"])
+        except OSError as error:
+            raise blame("node", "write the ad files", error) from None
+        directory = run.get("iwd", scratch.path)
+        try:
+            os.chdir(directory)  # posix_spawn cannot; our threads use only absolute paths
+        except (OSError, ValueError) as error:
+            raise blame("iwd", f"enter {directory}", error, on_scratch="iwd" not in run) from None
+
+    def signal(self, name: str) -> None:
+        assert self.meter
+        self._node.trees.signal(self.meter.tree, _signal_number(name))
+
+    def doubt(self) -> float:
+        """How long to wait and see whether its end is an eviction rather than its own doing.
+
+        A batch system that ends the pilot signals its jobs too, perhaps first, and a job that
+        catches the signal may exit with any status.
+        """
+        assert self.meter
+        tree = self.meter.tree
+        if tree.status in _SIGNALLED:
+            return _SIGNAL_LAG
+        if not self._node.in_batch or tree.seconds < 1:
+            return 0
+        return _SIGNAL_LAG if tree.status else min(tree.seconds / 200, _SIGNAL_LAG)
+
+    def report(self, ended: Ended, disk_kib: int) -> None:
+        """Add how it ended, what it used and the ends of its streams."""
+        if meter := self.meter:
+            meter.disk_kib = max(meter.disk_kib, disk_kib)
+            ended["seconds"] = round(self._earlier_seconds + meter.tree.seconds, 4)
+            ended["usage"] = meter.usage()
+            code = os.waitstatus_to_exitcode(meter.tree.status or 0)
+            if code < 0:
+                ended["signal"] = -code
+            else:
+                ended["code"] = code
+        for name, tail in self.streams.tails(ended.get("code") == 0 and "failure" not in ended):
+            ended[name] = tail
+
+
+def _signal_number(name: str) -> int:
+    name = name.strip().upper()
+    if name.isdecimal() and 0 < int(name) < signal.NSIG:
+        return int(name)
+    return signal.Signals.__members__.get(f"SIG{name.removeprefix('SIG')}", signal.SIGTERM)
