@@ -1,5 +1,6 @@
 import pytest
 from core.grid import Grid
+from core.queues import Queue
 
 
 @pytest.fixture
@@ -18,3 +19,12 @@ def new_grid(tmp_path):
 @pytest.fixture
 def grid(new_grid):
     return new_grid()
+
+
+@pytest.fixture
+def sites(new_grid):
+    def make(limits=None, **settings):
+        grid = new_grid(sites=settings, limits=limits)
+        return grid, *(Queue(grid, name) for name in settings)
+
+    return make

@@ -5,6 +5,7 @@ from core.grid import MACHINE, FakePilot
 from glidepool.model.batch import BatchStatus
 from glidepool.model.settings import Address, SiteSettings
 from glidepool.model.state import Downtime, Machine
+from glidepool.pilot.protocol import leaving_margin
 
 
 def site(**settings):
@@ -59,12 +60,19 @@ class Queue:
         """The first queued pilot starts and joins."""
         id, settings = self.queued[0], self.site.settings
         self.become(id, "running", node=(node := node or f"node{id}"))
-        resources = {"Cpus": settings.cpus, "Memory": settings.memory_mib, "Disk": 10**7}
+        launch = self.site.launches[id]
+        resources = {"Cpus": launch.cpus, "Memory": launch.memory, "Disk": 10**7}
         named = [{"Id": f"GPU-{n}", **gpu} for n, gpu in enumerate(gpus)]
         machine = Machine({**MACHINE, "Machine": node, **attributes}, {}, resources, named)
         pilot = self.grid.pilots[id] = FakePilot(self.grid, id, machine)
-        pilot.connect(seconds_left or settings.walltime)
+        pilot.connect(seconds_left or settings.walltime - leaving_margin(settings.walltime))
         return pilot
+
+    def retire(self, pilot):
+        """The pilot leaves in order, with whatever it is running."""
+        self.grid.engine.fleet.leaving(pilot.real)
+        pilot.die()
+        self.become(pilot.id, "ended")
 
     def fail(self, error, node="node"):
         """Every queued pilot starts, and ends without joining."""

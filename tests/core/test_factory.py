@@ -1,20 +1,10 @@
 from itertools import pairwise
 
 import pytest
-from core.queues import Queue, run, site
+from core.queues import run, site
 from msgspec.structs import replace
 
 from glidepool.model.settings import SiteSettings
-
-
-@pytest.fixture
-def sites(new_grid):
-    def make(limits=None, **settings):
-        grid = new_grid(sites=settings, limits=limits)
-        return grid, *(Queue(grid, name) for name in settings)
-
-    return make
-
 
 # Demand
 

@@ -96,9 +96,12 @@ def test_a_refused_login_is_tried_once_even_across_a_restart(pool_with, commands
     eventually(lambda: (work / "logins").read_text() == "\n\n")
 
 
-def test_a_sites_walltime_returns_the_job_and_a_new_pilot_takes_it(pool_with, work):
+def test_a_job_cut_off_by_a_walltime_is_held_until_there_is_a_longer_one(pool_with, work):
     pool = pool_with(here={"kind": "local", "walltime": "6s", "max_pilots": 1, **QUICK})
     job = pool.run(["sh", "-c", f"[ -e {work}/ran ] && exit; touch {work}/ran; sleep 600"])
-    assert pool.wait(job, timeout=90).ok
-    assert any("walltime" in event["message"] for event in pool.events(job))
-    assert site_named(pool, "here")["totals"]["failed"] == 0
+    assert pool.wait(job, timeout=90).phases == {"held": 1}
+    assert "walltime cut it off" in why(pool, job)
+
+    pool_with(here={"kind": "local", "walltime": "1h", "max_pilots": 1, **QUICK})
+    pool.release(job)
+    assert pool.wait(job, timeout=90).ok and site_named(pool, "here")["totals"]["failed"] == 0

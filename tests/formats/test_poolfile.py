@@ -66,6 +66,8 @@ def test_a_site_reads_sizes_and_times_as_people_write_them(read):
         ('kind = "slurm"\naccount = "a\\nb"', "sites.a.account: Expected one line of text"),
         ('kind = "slurm"\nstart = "(a"', "sites.a.start is not a ClassAd expression"),
         ('kind = "slurm"\nattrs = { Memory = 1 }', "sites.a.attrs.Memory would have no effect"),
+        ('kind = "slurm"\nbudget = { corehours = 1 }', "Did you mean core_hours?"),
+        ('kind = "slurm"\nshapes.x.max_pilots = 1', "shapes.x.max_pilots is shared"),
         ('[sites.a.org]\nkind = "slurm"', "put a name with dots in quotes"),
     ],
 )
@@ -73,3 +75,18 @@ def test_a_mistake_in_a_site_is_named_with_the_nearest_choice(read, lines, compl
     with pytest.raises(SettingsError) as caught:
         read(f"[sites.a]\n{lines}")
     assert complaint in str(caught.value)
+
+
+def test_a_shape_is_its_site_with_its_own_keys_on_top(read):
+    sites = read(
+        '[sites.a]\nkind = "slurm"\ncpus = 8\nattrs = { Rack = 1 }\nbudget = { core_hours = 5 }\n'
+        "[sites.a.shapes.cpu]\n"
+        '[sites.a.shapes.gpu]\ngpus = 2\npartition = "g"\nattrs = { Big = true }'
+    ).sites
+    assert {name: (site.cpus, site.gpus) for name, site in sites.items()} == {
+        "a/cpu": (8, 0),
+        "a/gpu": (8, 2),
+    }
+    assert (
+        sites["a/gpu"].attrs == {"Rack": 1, "Big": True} and sites["a/gpu"].budget.core_hours == 5
+    )

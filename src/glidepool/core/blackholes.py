@@ -89,7 +89,7 @@ class BlackHoles:
         """Act on the trials that succeeded, and return the sites that changed."""
         guilty, self._guilty = self._guilty, []
         for record in guilty:
-            self._records.pop((record.site.name, record.node), None)
+            self._records.pop((record.site.family, record.node), None)
             cause = f"{len(record.failures) + 1} jobs in a row failed there, and one ran elsewhere"
             backoff.quarantine(record.site, record.node, cause, now)
             for pilot in self._pilots_on(record):
@@ -111,7 +111,7 @@ class BlackHoles:
         self._suspend(record, self._pilots_on(record))
         how = result.exit or (result.failure and result.failure.message)
         cause = (
-            f"It failed ({how}) on node {record.node} of site {record.site.name}, as the jobs "
+            f"It failed ({how}) on node {record.node} of site {record.site.family}, as the jobs "
             "before it did, so it runs again elsewhere to test the node"
         )
         return Result(failure=Failure("suspect", cause), usage=result.usage)

@@ -6,15 +6,19 @@ import hashlib
 from collections.abc import Iterable
 
 from glidepool.core import backoff
-from glidepool.core.attempts import Result
+from glidepool.core.attempts import Failure, Result
+from glidepool.core.backlog import Backlog
 from glidepool.core.blackholes import BlackHoles
-from glidepool.core.demand import plan
+from glidepool.core.budget import Account
+from glidepool.core.demand import offer_of, plan
 from glidepool.core.fleet import Fleet
 from glidepool.core.job import Job
 from glidepool.core.launches import Launches
 from glidepool.core.ledger import Ledger
-from glidepool.core.site import Model, Site
+from glidepool.core.outgrowing import least_needed, time_to_ask_for
+from glidepool.core.site import Model, Site, Size
 from glidepool.core.slots import Pilot
+from glidepool.model.reasons import length
 from glidepool.model.settings import Settings, SiteSettings
 from glidepool.model.state import Downtime, Launch, Machine, SiteState
 
@@ -23,8 +27,10 @@ _SOONEST, _LATEST = 0.5, 5.0
 _UNNEEDED_FOR = 5.0
 """A pilot keeps its place in the queue through the gap between two submits."""
 _TIME_TO_RECONNECT = 5.0
+_AT_THE_END = 600.0
+"""How long after a pilot's time is up the news of its jobs may come."""
 _NOT_OF_NODES = {
-    *("max_pilots", "max_queued", "idle_exit", "advertise"),
+    *("max_pilots", "max_queued", "idle_exit", "advertise", "budget", "shrink"),
     *("poll_interval", "command_timeout", "start_timeout", "backoff"),
 }
 
@@ -35,11 +41,13 @@ class Factory:
         self.launches = Launches(ledger, fleet)
         self._black_holes = BlackHoles(ledger, fleet)
         self.sites: dict[str, Site] = {}
+        self._backlog = Backlog(self._matchmaker, self.sites)
         self._closing = False
         self.next_plan: float | None = None
         self._planned = 0.0
         self._unneeded: dict[int, float] = {}
         self._unconfigured: dict[str, SiteState] = {}
+        self._accounts: dict[str, Account] = {}
         fleet.overseer = self
 
     def restore(
@@ -68,11 +76,27 @@ class Factory:
                 self.sites[name] = Site(own, state, self._fleet.pilots)
             site, shape = self.sites[name], _shape(own)
             site.configure(own, settings.pool)
+            site.account = self._account(site.family)
+            site.account.configure(own.budget)
             if site.state.shape != shape:
                 site.state.shape, site.state.sightings = shape, []
                 self.forgive(site)
             self._model(site, now)
+        self._link_shapes()
+        self._backlog.start_over()
         self.next_plan = 0.0
+
+    def _account(self, family: str) -> Account:
+        name = f"{family}/"
+        if name not in self._accounts:
+            self._accounts[name] = Account(self._unconfigured.pop(name, SiteState(name)))
+        return self._accounts[name]
+
+    def _link_shapes(self) -> None:
+        families: dict[str, list[Site]] = {}
+        for site in self.sites.values():
+            site.siblings = families.setdefault(site.family, [])
+            site.siblings.append(site)
 
     # What its owner asks
 
@@ -99,8 +123,9 @@ class Factory:
         self.try_again(site)
 
     def try_again(self, site: Site) -> None:
-        site.state.login_error = site.outage = None
-        self._changed(site)
+        for shape in site.siblings:
+            shape.state.login_error = shape.outage = None
+            self._changed(shape)
 
     def close(self, now: float) -> None:
         """The pool is stopping, so no pilot that has yet to join is wanted."""
@@ -120,17 +145,17 @@ class Factory:
     def site_of(self, pilot: int) -> str | None:
         return next((name for name, site in self.sites.items() if pilot in site.launches), None)
 
-    def adorn(self, site: str, machine: Machine) -> Machine:
-        return self.sites[site].adorn(machine)
+    def adorn(self, site: str, pilot: int, machine: Machine) -> Machine:
+        return self.sites[site].adorn(machine, self.sites[site].launches[pilot].token)
 
     def joined(self, pilot: Pilot, now: float) -> None:
         if found := self._launch_of(pilot):
             site, launch = found
             self.launches.joined(site, launch, pilot, now)
-            site.remember(pilot, now)
+            site.remember(pilot, Size(launch.cpus, launch.memory, launch.gpus), now)
             self._model(site, now)
             self._black_holes.admit(site, pilot, now)
-            if launch.trial:
+            if launch.trial and not launch.token:
                 self._fleet.drain(pilot, draining=True)
 
     def judge(self, pilot: Pilot, job: Job, result: Result) -> Result:
@@ -140,6 +165,9 @@ class Factory:
             site, launch = found
             held = job.now - (job.state.started or job.now)
             launch.busy_core_seconds += held * job.state.placement.request.cpus
+            if not result.is_loss or job.state.placement.checkpoint:
+                request = job.state.placement.request
+                site.account.add_useful(request.cpus, len(job.state.placement.gpus), held)
             launch.jobs += 1
             site.count("jobs")
             if result.is_loss and job.state.phase == "running":
@@ -147,7 +175,31 @@ class Factory:
             elif not result.is_loss:
                 backoff.did_well(site, launch)
             self.launches.save(site, launch)
-        return result
+        return self._if_cut_off(pilot, job, result) if result.is_loss else result
+
+    def _if_cut_off(self, pilot: Pilot, job: Job, result: Result) -> Result:
+        """A job that a walltime ended, with nothing saved, is not sent to meet the same end."""
+        state, now = job.state, job.now
+        at_the_end = -2 <= now - pilot.whole.ends <= _AT_THE_END
+        if not at_the_end or not state.placement or state.placement.checkpoint:
+            return result
+        ran = pilot.whole.ends - (state.started or now)
+        matchmaker = self._matchmaker
+        batch = matchmaker.batch_for(job, ())
+        offers = (offer_of(matchmaker, s, job, batch) for s in self.sites.values() if not s.retired)
+        slots = [*(o.slot for o in offers if o), *(p.whole for p in matchmaker.hosts(job, batch))]
+        longest = max((slot.time_left(now) for slot in slots), default=0.0)
+        if seconds := time_to_ask_for(ran, longest):
+            return result._replace(needs_seconds=seconds)
+        needs = least_needed(ran)
+        if not pilot.state.site:  # Whoever started this pilot may start a longer one.
+            return result._replace(needs_seconds=needs)
+        cause = (
+            f"A pilot's walltime cut it off after {length(ran)}, and no site's pilots can give it "
+            f"the {length(needs)} or more that it needs. Raise a site's walltime, or have the job "
+            "save its work with checkpoint_exit_code"
+        )
+        return Result(failure=Failure("walltime", cause), usage=result.usage, needs_seconds=needs)
 
     def left(self, pilot: Pilot, now: float) -> None:
         if found := self._launch_of(pilot):
@@ -164,6 +216,7 @@ class Factory:
         if not self.sites:
             self.next_plan = None
             return
+        self._backlog.add(batch for _, batch in self._matchmaker.new_batches)
         changes, soonest = self._ledger.changes, self._planned + _SOONEST
         if changes.records or changes.pilots or changes.sites or self._matchmaker.new_batches:
             self.next_plan = soonest
@@ -174,12 +227,13 @@ class Factory:
 
     def _plan(self, now: float) -> None:
         self._planned = now
-        needs = plan(self._matchmaker, self.sites.values(), now)
+        needs = plan(self._backlog, self._matchmaker.limits, self.sites.values(), now)
         unneeded, self._unneeded = self._unneeded, {}
         for name, site in list(self.sites.items()):
             self.launches.check_deadlines(site, now)
             shut = self._closing or site.retired or site.downtime(now)
             site.wanted = 0 if shut else min(needs[name].new, site.room(now))
+            self._keep_within_budget(site, now)
             for launch in site.pending():
                 since = unneeded.get(launch.id, now)
                 if shut:
@@ -196,7 +250,16 @@ class Factory:
             site.launches for site in self.sites.values()
         )
         pauses = (site.state.paused[1] for site in self.sites.values() if site.state.paused)
-        self.next_plan = min([now + _LATEST, *(t for t in pauses if t > now)]) if busy else None
+        latest = now + (_LATEST if self._backlog.complete else _SOONEST)
+        self.next_plan = min([latest, *(t for t in pauses if t > now)]) if busy else None
+
+    def _keep_within_budget(self, site: Site, now: float) -> None:
+        """Only a budget that has been lowered can be overdrawn."""
+        queued = [launch for launch in site.pending() if not launch.started]
+        if queued and not any(x.cancelled and x.ended is None for x in site.unsettled()):
+            overdrawn = -min(site.affords(now)[0], 0)
+            for launch in queued[::-1][: int(overdrawn)]:
+                self.launches.cancel(site, launch, now)
 
     def _retire(self, site: Site) -> None:
         for pilot in site.joined():
@@ -204,10 +267,14 @@ class Factory:
                 self._fleet.drain(pilot, draining=True)
         if not site.launches:
             self._unconfigured[site.name] = self.sites.pop(site.name).state
+            self._link_shapes()
 
     def _abandon(self, launch: Launch, now: float) -> None:
         """With its site's settings gone, all that can be done is to give it no more jobs."""
         launch.ended, launch.collected = now, True
+        account = self._account(launch.site.partition("/")[0])
+        account.settle(launch, now)
+        self._ledger.changes.sites[account.state.name] = account.state
         self._ledger.changes.launches[launch.id] = launch
         if pilot := self._fleet.pilots.get(launch.id):
             self._fleet.drain(pilot, draining=True)
@@ -220,6 +287,7 @@ class Factory:
         if any(news):
             self._matchmaker.forget_jobs()
             self._ledger.enqueue_all(now)
+        self._backlog.sites_changed = now
         site.guess, *site.models = (Model(pilot, classes.class_like(pilot)) for pilot in pilots)
 
     def _launch_of(self, pilot: Pilot) -> tuple[Site, Launch] | None:

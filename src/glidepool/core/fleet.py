@@ -30,7 +30,7 @@ class Overseer(Protocol):
 
     def site_of(self, pilot: int) -> str | None: ...
 
-    def adorn(self, site: str, machine: Machine) -> Machine: ...
+    def adorn(self, site: str, pilot: int, machine: Machine) -> Machine: ...
 
     def joined(self, pilot: Pilot, now: float) -> None: ...
 
@@ -74,7 +74,7 @@ class Fleet:
         pilot = self.pilots.get(id)
         if not pilot:
             site = self.overseer.site_of(id)
-            machine = self.overseer.adorn(site, machine) if site else machine
+            machine = self.overseer.adorn(site, id, machine) if site else machine
             ends = None if seconds_left is None else now + seconds_left
             state = PilotState(id, machine, now, self.lease, site=site, ends=ends)
             self._ledger.changes.pilots[id] = state

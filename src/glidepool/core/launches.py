@@ -16,6 +16,7 @@ from glidepool.core.slots import Pilot
 from glidepool.model.batch import BatchStatus
 from glidepool.model.reasons import length
 from glidepool.model.state import Launch
+from glidepool.pilot.protocol import leaving_margin
 
 _UNCONFIRMED_FOR = 60.0
 _TIME_TO_EXIT = 120.0
@@ -30,12 +31,18 @@ class Launches:
 
     def save(self, site: Site, launch: Launch | None = None) -> None:
         self._ledger.changes.sites[site.name] = site.state
+        self._ledger.changes.sites[site.account.state.name] = site.account.state
         if launch:
             self._ledger.changes.launches[launch.id] = launch
 
-    def record(self, site: Site, id: int, now: float, trial: bool = False) -> Launch:
+    def record(
+        self, site: Site, id: int, now: float, trial: bool = False, token: str = ""
+    ) -> Launch:
         """Commit this before submitting the pilot."""
-        launch = site.launches[id] = Launch(id, site.name, site.settings.cpus, now, trial)
+        size = site.sizes.pop(0) if site.sizes and not trial else site.full_size
+        launch = site.launches[id] = Launch(id, site.name, size.cpus, now, trial, token=token)
+        launch.memory, launch.gpus = size.memory, size.gpus
+        launch.walltime = float(site.settings.walltime)
         site.wanted = max(site.wanted - (not trial), 0)
         self.save(site, launch)
         return launch
@@ -73,6 +80,8 @@ class Launches:
         site.surveyed, site.outage = True, None
         for launch in site.live():
             if status := listed.get(launch.id):
+                if status.phase == "queued" and launch.started is None:
+                    launch.charged_from = asked
                 self._update(site, launch, status, now)
             elif launch.batch_id or launch.registered:
                 self._over(site, launch, "ended", now)
@@ -91,8 +100,9 @@ class Launches:
         site.outage, site.surveyed, site.wanted = Outage(error, now + pause, failures), False, 0
 
     def login_failed(self, site: Site, error: str) -> None:
-        site.state.login_error, site.surveyed, site.wanted = error, False, 0
-        self.save(site)
+        for shape in site.siblings:
+            shape.state.login_error, shape.surveyed, shape.wanted = error, False, 0
+            self.save(shape)
 
     def collected(self, site: Site, launch: Launch, error: str, node: str, now: float) -> None:
         """`error` and `node` are from its log; a pilot that wrote one has started."""
@@ -112,13 +122,17 @@ class Launches:
             backoff.blame_node(site, launch, now)
         site.count("core_seconds", core_seconds(launch, now))
         site.count("busy_core_seconds", launch.busy_core_seconds)
+        site.account.settle(launch, now)
         launch.collected = True
         del site.launches[launch.id]
         self.save(site, launch)
 
     def joined(self, site: Site, launch: Launch, pilot: Pilot, now: float) -> None:
         self._started(site, launch, now)
-        launch.registered, launch.cpus, launch.reason = now, pilot.whole.amounts["cpus"], ""
+        launch.registered, launch.reason = now, ""
+        if pilot.state.ends is not None:
+            began = pilot.state.ends + leaving_margin(launch.walltime) - launch.walltime
+            launch.charged_from = min(max(launch.charged_from or launch.requested, began), now)
         launch.node = launch.node or pilot.node
         launch.machine = pilot.state.machine if launch.trial else None
         site.count("registered")

@@ -15,8 +15,8 @@ _MEMORY_STEPS = 64
 
 def time_to_ask_for(ran: float, longest: float) -> int | None:
     """For a job that was cut off after `ran` seconds; None if no pilot would give it more."""
-    seconds = min(ran * _NEXT_TRY, longest * _OF_THE_LONGEST)
-    return math.ceil(seconds) if seconds >= least_needed(ran) else None
+    seconds = min(max(ran * _NEXT_TRY, least_needed(ran)), longest * _OF_THE_LONGEST)
+    return math.floor(seconds) if seconds >= least_needed(ran) else None
 
 
 def least_needed(ran: float) -> int:

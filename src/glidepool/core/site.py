@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import cycle
 from typing import NamedTuple
 
+from glidepool.core.budget import Account
 from glidepool.core.classes import SlotClass
-from glidepool.core.slots import Pilot
+from glidepool.core.slots import Pilot, shared_paths_pattern
 from glidepool.model import sitereasons
 from glidepool.model.settings import PoolSettings, SiteSettings
 from glidepool.model.sitereasons import SiteReason
@@ -43,11 +45,26 @@ class Outage(NamedTuple):
     failures: int
 
 
+class Size(NamedTuple):
+    cpus: int
+    memory: int
+    gpus: int
+
+
 class Site:
+    """One shape of a site's pilots. Its queue moves at its own pace, and may fail on its own.
+
+    A site with several shapes is several of these, named `SITE/SHAPE`, which share its limits and
+    its account.
+    """
+
     def __init__(
         self, settings: SiteSettings, state: SiteState, pilots: Mapping[int, Pilot]
     ) -> None:
         self.name, self.settings, self.state = state.name, settings, state
+        self.family, _, self.shape = state.name.partition("/")
+        self.siblings = [self]
+        self.account: Account
         self._pilots = pilots
         self.launches: dict[int, Launch] = {}
         """Those that are not yet collected, oldest first."""
@@ -59,6 +76,8 @@ class Site:
         self.outage: Outage | None = None
         self.wanted = 0
         """How many more pilots to submit."""
+        self.sizes: list[Size] = []
+        """Theirs, in order."""
         self.overtaken = 0.0
         """When the last pilot to have started was requested."""
 
@@ -73,6 +92,14 @@ class Site:
     def live(self) -> list[Launch]:
         return [launch for launch in self.launches.values() if launch.ended is None]
 
+    @property
+    def full_size(self) -> Size:
+        return Size(self.settings.cpus, self.settings.memory_mib, self.settings.gpus)
+
+    def unsettled(self) -> list[Launch]:
+        """Of every shape."""
+        return [launch for shape in self.siblings for launch in shape.launches.values()]
+
     def pending(self) -> list[Launch]:
         """Those that are yet to join, and will take jobs when they do."""
         return [x for x in self.live() if not (x.registered or x.cancelled or x.trial)]
@@ -82,7 +109,7 @@ class Site:
 
     def limit(self) -> tuple[int, str, int]:
         """How many more pilots it may have, and the setting that says so, with its value."""
-        live, settings = self.live(), self.settings
+        live, settings = [x for x in self.unsettled() if x.ended is None], self.settings
         queued = sum(launch.started is None for launch in live)
         # Pilots that found nothing to do are a sign that more would find nothing either.
         unused = sum(not p.tenants and not self.launches[p.id].jobs for p in self.joined())
@@ -92,7 +119,10 @@ class Site:
         )
 
     def room(self, now: float) -> int:
-        return 0 if self.obstacle(now) else max(self.limit()[0], 0)
+        return 0 if self.obstacle(now) else int(max(min(self.limit()[0], self.affords(now)[0]), 0))
+
+    def affords(self, now: float) -> tuple[float, sitereasons.SiteOverBudget | None]:
+        return self.account.affords(self.name, self.settings, self.unsettled(), now)
 
     def expected_wait(self, now: float) -> float:
         """For a pilot sent now. A queue that has not moved for a while is unlikely to move soon."""
@@ -119,17 +149,17 @@ class Site:
             return sitereasons.SiteUnreachable(self.name, self.outage.error, self.outage.retry_at)
         return self.failing(now) if state.paused and now < state.paused[1] else None
 
-    def obstacle_to_trial(self) -> SiteReason | None:
+    def obstacle_to_trial(self, now: float) -> SiteReason | None:
         if self.retired:
             return sitereasons.SiteRetired(self.name)
         if self.cannot_call:
             return sitereasons.SiteCannotCall(self.name)
-        live, settings = self.live(), self.settings
+        live, settings = [x for x in self.unsettled() if x.ended is None], self.settings
         if len(live) >= settings.max_pilots:
             return sitereasons.SiteFull(self.name, "max_pilots", settings.max_pilots)
         if sum(launch.started is None for launch in live) >= settings.max_queued:
             return sitereasons.SiteFull(self.name, "max_queued", settings.max_queued)
-        return None
+        return self.affords(now)[1]
 
     def failing(self, now: float) -> SiteReason | None:
         state = self.state
@@ -146,15 +176,33 @@ class Site:
 
     # What its pilots are like
 
-    def adorn(self, machine: Machine) -> Machine:
+    def adorn(self, machine: Machine, trial: str = "") -> Machine:
         """Add what the settings say of its pilots to what one says of itself."""
         settings = self.settings
-        attributes = {**machine.attributes, "GLIDEIN_Site": self.name, **settings.attrs}
-        expressions = machine.expressions | ({"Start": settings.start} if settings.start else {})
+        attributes = {**machine.attributes, "GLIDEIN_Site": self.family, **settings.attrs}
+        attributes["SharedPathsPattern"] = shared_paths_pattern(settings.shared_paths)
+        attributes |= {"GLIDEIN_Shape": self.shape} if self.shape else {}
+        attributes |= {"GLIDEIN_Trial": trial} if trial else {}
+        conditions = [
+            settings.start,
+            # Or a job that needs no GPU would keep a GPU pilot alive.
+            settings.gpus and "TARGET.RequestGPUs > 0",
+            trial and "TARGET.GLIDEIN_Trial =?= MY.GLIDEIN_Trial",
+        ]
+        start = " && ".join(f"({condition})" for condition in conditions if condition)
+        expressions = machine.expressions | ({"Start": start} if start else {})
         return Machine(attributes, expressions, machine.resources, machine.gpus)
 
-    def remember(self, pilot: Pilot, now: float) -> None:
-        machine, kind = pilot.state.machine, _kind_of(pilot.state.machine)
+    def remember(self, pilot: Pilot, asked: Size, now: float) -> None:
+        """As a pilot of full size that is no trial would have been."""
+        said, full = pilot.state.machine, self.full_size
+        attributes = {k: v for k, v in said.attributes.items() if k != "GLIDEIN_Trial"}
+        resources, gpus = said.resources, said.gpus
+        if asked != full:
+            resources = resources | {"Cpus": full.cpus, "Memory": full.memory}
+            gpus = [{**gpu, "Id": n} for n, gpu in zip(range(full.gpus), cycle(gpus), strict=False)]
+        machine = self.adorn(Machine(attributes, {}, resources, gpus))
+        kind = _kind_of(machine)
         lifetime = min(pilot.whole.lifetime, self.settings.walltime)
         others = [
             seen

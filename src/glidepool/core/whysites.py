@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from glidepool.core.demand import offer_of, wastes_gpus
+from glidepool.core.backlog import offer_of
 from glidepool.core.job import Job
 from glidepool.core.matchmaker import Matchmaker
 from glidepool.core.mismatch import mismatches, obstacles_to
@@ -42,8 +42,10 @@ def _stand_ins(site: Site, now: float) -> list[Pilot]:
 
 def misfit(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> SiteReason | None:
     """Why no pilot would ever be sent there for the job."""
-    if offer := offer_of(matchmaker, site, job, batch):
-        return sitereasons.SiteIsForGpus(site.name) if wastes_gpus(site, offer.request) else None
+    if offer_of(matchmaker, site, job, batch):
+        return None
+    if site.settings.gpus and not batch.elastic and "gpus" not in dict(batch.request.other):
+        return sitereasons.SiteIsForGpus(site.name)
     resources = matchmaker.classes.resources
     try:
         found = [
@@ -69,6 +71,8 @@ def at_site(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> list[
         )
     if coming := len(pending) - len(queued) + site.wanted:
         found.append(sitereasons.SiteStarting(site.name, coming))
+    if over_budget := site.affords(now)[1]:
+        found.append(over_budget)
     room, setting, limit = site.limit()
     if room <= 0:
         found.append(sitereasons.SiteFull(site.name, setting, limit))

@@ -7,7 +7,7 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from glidepool.classad import ParseError, parse, unparse
 from glidepool.model.durations import parse_duration
 from glidepool.model.settings import (
     Address,
+    Budget,
     LocalPath,
     Mebibytes,
     PoolSettings,
@@ -39,6 +40,7 @@ _IN_PLAIN_WORDS = {
     "`object`": "a table",
     " | null": "",
 }
+_OF_THE_WHOLE_SITE = {"kind", "max_pilots", "max_queued", "budget"}
 _SET_BY_THE_PILOT = {"cpus", "memory", "disk", "gpus", "start", "requirements", "name"}
 
 
@@ -105,15 +107,29 @@ class _Reader:
         return replace(
             self._table(tables, Settings, ""),
             pool=self._table(pool, PoolSettings, "pool."),
-            sites={name: self._site(name, table) for name, table in sites.items()},
+            sites=dict(pair for item in sites.items() for pair in self._shapes(*item)),
         )
 
-    def _site(self, name: str, table: object) -> SiteSettings:
+    def _shapes(self, name: str, table: object) -> Iterator[tuple[str, SiteSettings]]:
+        """A shape is its site's table, with its own keys on top."""
         place = f"sites.{name}"
-        if not isinstance(table, dict):
-            raise ValueError(f"{place} is not a site: each is a table, headed [sites.NAME]")
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
-            raise ValueError(f"sites.{name!r}: a site's name has only letters, digits, _, . and -")
+        table = _named_table("sites", name, table)
+        shapes = table.pop("shapes", {})
+        site = self._site(place, table)
+        if not isinstance(shapes, dict):
+            raise ValueError(f"{place}.shapes: each is a table, headed [{place}.shapes.NAME]")
+        if not shapes:
+            yield name, site
+        for shape, own in shapes.items():
+            own = _named_table(f"{place}.shapes", shape, own)
+            for key in own.keys() & _OF_THE_WHOLE_SITE:
+                raise ValueError(f"{place}.shapes.{shape}.{key} is shared: put it under [{place}]")
+            merged = table | own
+            if isinstance(own.get("attrs"), dict):
+                merged["attrs"] = site.attrs | own["attrs"]
+            yield f"{name}/{shape}", self._site(f"{place}.shapes.{shape}", merged)
+
+    def _site(self, place: str, table: dict[str, Any]) -> SiteSettings:
         kind = table.get("kind")
         if kind is None and (
             inner := [k for k, v in table.items() if isinstance(v, dict) and "kind" in v]
@@ -143,6 +159,8 @@ class _Reader:
 
     def _table(self, table: object, shape: type[Table], prefix: str, of: str = "") -> Table:
         known = shape.__struct_fields__
+        if isinstance(table, dict) and "budget" in known and "budget" in table:
+            self._table(table["budget"], Budget, f"{prefix}budget.")
         for name in table if isinstance(table, dict) else ():
             if name not in known:
                 raise ValueError(f"{prefix}{name} is not a setting{of}. {_nearest(name, known)}")
@@ -155,6 +173,14 @@ class _Reader:
             for term, words in _IN_PLAIN_WORDS.items():
                 cause = cause.replace(" | null", "").replace(term, words)
             raise ValueError(f"{(prefix + place).rstrip('`.')}: {cause}") from None
+
+
+def _named_table(parent: str, name: str, table: object) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise ValueError(f"{parent}.{name} is not a table: each is headed [{parent}.NAME]")
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+        raise ValueError(f"{parent}.{name!r}: a name has only letters, digits, _, . and -")
+    return table
 
 
 def _nearest(name: str, known: Collection[str]) -> str:

@@ -28,7 +28,7 @@ class SiteUnfit(SiteReason, frozen=True):
 class SiteIsForGpus(SiteReason, frozen=True):
     @property
     def detail(self) -> str:
-        return "has GPU pilots, which are not sent for a job that asks for no GPU."
+        return "has GPU pilots, which are not for a job that asks for no GPU."
 
 
 class SiteRetired(SiteReason, frozen=True):

@@ -72,7 +72,8 @@ class Channel:
             }
         )
         try:
-            return await asyncio.wait_for(answer, _READ_PATIENCE)
+            async with asyncio.timeout(_READ_PATIENCE):
+                return await answer
         except TimeoutError:
             return None
         finally:

@@ -96,7 +96,8 @@ class Reactor:
             self._watchers[watcher := self._loop.create_future()] = condition
             try:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(watcher, timeout)
+                    async with asyncio.timeout(timeout):
+                        await watcher
             finally:
                 del self._watchers[watcher]
             self.settle()

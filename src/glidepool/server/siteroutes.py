@@ -30,22 +30,17 @@ class SiteRoutes:
     async def pilots(self, request: web.Request) -> web.Response:
         query = await body_of(request, siteapi.PilotQuery)
         sites = self._named(query.get("sites") or None)
-        if ids := query.get("ids"):
-            launches = [self._launch(sites, id) for id in ids]
-        else:
-            launches = [
-                x for site in sites for x in self._launches(site, query.get("ended", False))
-            ]
+        launches = self._launches(sites, query.get("ids") or None, query.get("ended", False))
         return reply([pilot_view(self._reactor.engine, launch) for launch in launches])
 
     async def remove(self, request: web.Request) -> web.Response:
         asked = await body_of(request, siteapi.RemovePilots)
-        (site,) = self._named([asked["site"]])
-        named = [self._launch([site], id) for id in asked["ids"]] if "ids" in asked else site.live()
+        shapes = {shape.name: shape for shape in self._named([asked["site"]])}
+        named = self._launches([*shapes.values()], asked.get("ids"), ended=False)
         launches = [launch for launch in named if launch.ended is None]
         with self._reactor.changing() as now:
             for launch in launches:
-                self._reactor.engine.factory.remove(site, launch, now)
+                self._reactor.engine.factory.remove(shapes[launch.site], launch, now)
         await self._reactor.committed()
         return reply([launch.id for launch in launches])
 
@@ -75,28 +70,27 @@ class SiteRoutes:
 
     async def check(self, request: web.Request) -> web.Response:
         asked = await body_of(request, siteapi.CheckRequest)
-        reactor, (site,) = self._reactor, self._named([asked["site"]])
+        reactor, site = self._reactor, self._named([asked["site"]])[0]
         if not (answer := reactor.store.reply(asked["key"])):
             with reactor.changing() as now:
-                if obstacle := site.obstacle_to_trial():
+                if obstacle := site.obstacle_to_trial(now):
                     raise Problem(409, obstacle.message)
                 reactor.engine.factory.try_again(site)
-                answer = encode(
-                    pilot_view(reactor.engine, self._workers[site.name].send_trial(site, now))
-                )
+                launch = self._workers[site.name].send_trial(site, asked.get("token", ""), now)
+                answer = encode(pilot_view(reactor.engine, launch))
                 reactor.store.set_reply(asked["key"], answer, now)
         await reactor.committed()
         return reply(answer)
 
     async def logs(self, request: web.Request) -> web.Response:
         asked = await body_of(request, siteapi.LogQuery)
-        (site,) = self._named([asked["site"]])
-        if ids := asked.get("ids"):
-            launches = [self._launch([site], id) for id in ids]
-        else:
-            started = [launch for launch in self._launches(site, ended=True) if launch.started]
-            launches = started[-max(asked.get("last", 3), 1) :]
-        texts = await self._live_logs(site, [x for x in launches if not x.collected])
+        shapes = self._named([asked["site"]])
+        launches = self._launches(shapes, asked.get("ids") or None, ended=True)
+        if not asked.get("ids"):
+            launches = [x for x in launches if x.started][-max(asked.get("last", 3), 1) :]
+        texts: dict[int, str] = {}
+        for shape in shapes:
+            texts |= await self._live_logs(shape, [x for x in launches if x.id in shape.launches])
         store, engine = self._reactor.store.sites, self._reactor.engine
         return reply(
             [
@@ -115,33 +109,33 @@ class SiteRoutes:
         except SiteError as error:
             raise Problem(502, f"Cannot fetch logs from site {site.name}: {error}") from None
 
-    def _views(self, sites: Iterable[Site]) -> list[siteapi.SiteInfo]:
-        now, workers = time.time(), self._workers
-        return [site_view(site, workers[site.name].warning(now), now) for site in sites]
+    def _views(self, shapes: Iterable[Site]) -> list[siteapi.SiteInfo]:
+        now, families = time.time(), {shape.family: shape.siblings for shape in shapes}
+        return [
+            site_view(family, [self._workers[shape.name].warning(now) for shape in family], now)
+            for family in families.values()
+        ]
 
     def _named(self, names: list[str] | None) -> list[Site]:
+        """A site's name stands for all its shapes."""
         self._reactor.settle()
-        sites = self._reactor.engine.factory.sites
-        for name in (name for name in names or () if name not in sites):
-            near = difflib.get_close_matches(name, sites, n=1)
-            known = (
-                f"Did you mean {near[0]}?" if near else f"The sites: {', '.join(sites) or 'none'}."
+        sites = self._reactor.engine.factory.sites.values()
+        known = dict.fromkeys(name for site in sites for name in (site.family, site.name))
+        for name in (name for name in names or () if name not in known):
+            near = difflib.get_close_matches(name, known, n=1)
+            hint = (
+                f"Did you mean {near[0]}?" if near else f"The sites: {', '.join(known) or 'none'}."
             )
-            raise Problem(
-                404,
-                f"There is no site {name!r}. {known} "
-                "After editing pool.toml, run `glidepool reconfig`.",
-            )
-        return (
-            list(sites.values())
-            if names is None
-            else [sites[name] for name in dict.fromkeys(names)]
-        )
+            advice = "After editing pool.toml, run `glidepool reconfig`."
+            raise Problem(404, f"There is no site {name!r}. {hint} {advice}")
+        return [site for site in sites if names is None or {site.family, site.name} & {*names}]
 
-    def _launches(self, site: Site, ended: bool) -> list[Launch]:
-        if not ended:
-            return site.live()
-        launches = [*self._reactor.store.sites.collected(site.name), *site.launches.values()]
+    def _launches(self, sites: list[Site], ids: list[int] | None, ended: bool) -> list[Launch]:
+        if ids is not None:
+            return [self._launch(sites, id) for id in ids]
+        launches = [x for site in sites for x in (site.launches.values() if ended else site.live())]
+        for site in sites if ended else ():
+            launches += self._reactor.store.sites.collected(site.name)
         return sorted(launches, key=lambda launch: launch.id)
 
     def _launch(self, sites: list[Site], id: int) -> Launch:

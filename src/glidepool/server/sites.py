@@ -6,6 +6,7 @@ import asyncio
 import hashlib
 import os
 import secrets
+from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
@@ -40,6 +41,7 @@ class Sites:
     def __init__(self, home: Home, reactor: Reactor, identity: Identity) -> None:
         self._home, self._reactor, self._identity = home, reactor, identity
         self.workers: dict[str, SiteWorker] = {}
+        self._logins: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         reactor.on_commit.append(lambda _: self._nudge())
 
     def start(self) -> None:
@@ -56,12 +58,12 @@ class Sites:
             os.makedirs(context.directory, 0o700, exist_ok=True)
             kind = adapter_type(settings.kind)
             assert kind
+            adapter = kind(settings, context)
             if worker and not worker.task.done():
-                worker.use(kind(settings, context))
+                worker.use(adapter)
             else:
-                self.workers[name] = SiteWorker(
-                    self._reactor, kind(settings, context), self._invite
-                )
+                login = self._logins[name.partition("/")[0]]
+                self.workers[name] = SiteWorker(self._reactor, adapter, self._invite, login)
 
     async def stop(self) -> None:
         """Cancel the pilots that are queued. Those that have joined carry on with their jobs."""
@@ -90,6 +92,8 @@ class Sites:
         if new.pool.listen != old.pool.listen:
             warnings.append("`listen` takes effect after `glidepool down` and `glidepool up`.")
             new = replace(new, pool=replace(new.pool, listen=old.pool.listen))
+        if new.pool.shared_paths != old.pool.shared_paths:
+            warnings.append("The local pilot takes up `shared_paths` when it is next started.")
         with reactor.changing() as now:
             reactor.settings = new
             reactor.engine.configure(new, now)

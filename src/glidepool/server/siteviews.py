@@ -10,6 +10,7 @@ from glidepool.core.cluster import Cluster
 from glidepool.core.engine import Engine
 from glidepool.core.launches import core_seconds
 from glidepool.core.site import Site
+from glidepool.core.slots import Pilot
 from glidepool.model import siteapi, sitereasons
 from glidepool.model.api import Phase
 from glidepool.model.state import JobState, Launch
@@ -22,45 +23,77 @@ _STATES: dict[type, Any] = {
     sitereasons.SiteLoginLost: "blocked",
     sitereasons.SiteUnreachable: "unreachable",
     sitereasons.SiteFailing: "failing",
+    sitereasons.SiteOverBudget: "spent",
 }
 _REASONS_SHOWN, _LINE_LENGTH = 20, 200
 
 
-def site_view(site: Site, warning: str | None, now: float) -> siteapi.SiteInfo:
-    settings, state, live, joined = site.settings, site.state, site.live(), site.joined()
-    trouble = site.obstacle(now) or site.failing(now)
+def site_view(shapes: list[Site], warnings: list[str | None], now: float) -> siteapi.SiteInfo:
+    first = max(shapes, key=lambda shape: (not shape.retired, shape.full_size))
+    joined = [pilot for shape in shapes for pilot in shape.joined()]
+    troubles = [trouble for shape in shapes if (trouble := _trouble(shape, now))]
+    views = [_shape_view(shape) for shape in shapes]
+    downtimes = dict.fromkeys(d for shape in shapes for d in shape.state.downtimes)
     return siteapi.SiteInfo(
-        name=site.name,
-        kind=settings.kind,
-        state=_STATES[type(trouble)] if trouble else "ok",
-        message=trouble.message if trouble else "",
-        warnings=[warning] if warning else [],
-        cpus=settings.cpus,
-        memory_mib=settings.memory_mib,
-        gpus=settings.gpus,
-        walltime=float(settings.walltime),
-        max_pilots=settings.max_pilots,
-        max_queued=settings.max_queued,
-        requested=site.wanted + len(site.pending()),
-        queued=sum(launch.started is None for launch in live),
-        running=sum(launch.started is not None for launch in live),
+        name=first.family,
+        kind=first.settings.kind,
+        state=_STATES[type(troubles[0])] if troubles else "ok",
+        message=" ".join(trouble.message for trouble in troubles),
+        warnings=[warning for warning in dict.fromkeys(warnings) if warning],
+        cpus=first.settings.cpus,
+        memory_mib=first.settings.memory_mib,
+        gpus=first.settings.gpus,
+        walltime=float(first.settings.walltime),
+        max_pilots=first.settings.max_pilots,
+        max_queued=first.settings.max_queued,
+        requested=sum(shape.wanted + len(shape.pending()) for shape in shapes),
+        queued=sum(view["queued"] for view in views),
+        running=sum(view["running"] for view in views),
         registered=len(joined),
         busy=sum(bool(pilot.tenants) for pilot in joined),
-        expected_wait=site.expected_wait(now),
-        totals=_totals(site, now),
-        failures=state.failures,
+        expected_wait=min(shape.expected_wait(now) for shape in shapes),
+        totals=_totals(shapes, joined, now),
+        core_hours=_hours(first, "core", now),
+        gpu_hours=_hours(first, "gpu", now),
+        shapes=views if first.shape else [],
+        failures=sum((Counter(shape.state.failures) for shape in shapes), Counter[str]()),
         downtimes=[
             siteapi.DowntimeInfo(start=d.start, end=d.end, comment=d.comment)
-            for d in state.downtimes
+            for d in downtimes
             if d.end is None or d.end > now
         ],
-        quarantined=site.quarantined(now),
+        quarantined={node: why for shape in shapes for node, why in shape.quarantined(now).items()},
     )
 
 
-def _totals(site: Site, now: float) -> siteapi.SiteTotals:
-    totals, launches = Counter(site.state.totals), site.launches.values()
-    tenants = (tenant for pilot in site.joined() for tenant in pilot.tenants.values())
+def _trouble(site: Site, now: float) -> sitereasons.SiteReason | None:
+    over_budget = site.affords(now)[1]
+    spent = over_budget if over_budget and over_budget.is_spent else None
+    return site.obstacle(now) or spent or site.failing(now)
+
+
+def _shape_view(site: Site) -> siteapi.ShapeInfo:
+    live, (cpus, memory, gpus) = site.live(), site.full_size
+    return siteapi.ShapeInfo(
+        name=site.shape,
+        cpus=cpus,
+        memory_mib=memory,
+        gpus=gpus,
+        walltime=float(site.settings.walltime),
+        queued=sum(launch.started is None for launch in live),
+        running=sum(launch.started is not None for launch in live),
+    )
+
+
+def _hours(site: Site, resource: str, now: float) -> siteapi.BudgetInfo:
+    limit, charged, useful, committed = site.account.hours(resource, site.unsettled(), now)
+    return siteapi.BudgetInfo(limit=limit, charged=charged, useful=useful, committed=committed)
+
+
+def _totals(shapes: list[Site], joined: list[Pilot], now: float) -> siteapi.SiteTotals:
+    totals = sum((Counter(shape.state.totals) for shape in shapes), Counter[str]())
+    launches = shapes[0].unsettled()
+    tenants = (tenant for pilot in joined for tenant in pilot.tenants.values())
     running = sum(
         (now - (t.cluster.states[t.proc].started or now)) * t.placement.request.cpus
         for t in tenants
@@ -84,7 +117,10 @@ def pilot_view(engine: Engine, launch: Launch) -> siteapi.SitePilot:
     pilot = engine.pilots.get(launch.id)
     view = siteapi.SitePilot(
         id=launch.id,
-        site=launch.site,
+        site=launch.site.partition("/")[0],
+        shape=launch.site.partition("/")[2],
+        cpus=launch.cpus,
+        gpus=launch.gpus,
         batch_id=launch.batch_id,
         phase=_phase(launch, leaving=bool(pilot and (pilot.leaving or pilot.state.draining))),
         reason=launch.reason,

@@ -7,9 +7,10 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
+from itertools import chain
 from typing import Any
 
-from glidepool.core.site import Site
+from glidepool.core.site import Site, Size
 from glidepool.model.batch import PilotJob
 from glidepool.model.reasons import clock
 from glidepool.model.state import Launch
@@ -21,7 +22,7 @@ from glidepool.sites.payload import pilot_script, read_log
 
 _PER_CALL = 25
 _BETWEEN_SUBMITS = 1.0
-_SOONEST_POLL = 1.0
+_SOONEST_POLL, _LONGEST_SLEEP = 1.0, 5.0
 _CANCEL_AGAIN_AFTER = 60.0
 _LOGIN_CHECK_EVERY = 15.0
 _CREDENTIAL_CHECK_EVERY = 300.0
@@ -41,7 +42,10 @@ class SiteWorker:
         reactor: Reactor,
         adapter: Adapter[Any],
         invite: Callable[[Site, float], tuple[int, Ticket]],
+        login: asyncio.Lock,
     ) -> None:
+        """A site's shapes take turns with its `login`, so that a refusal is met only once."""
+        self._login = login
         self._reactor, self.adapter, self._invite = reactor, adapter, invite
         self.name = adapter.context.site
         self.settings = adapter.settings
@@ -67,10 +71,10 @@ class SiteWorker:
         self._next_adapter, self.settings = adapter, adapter.settings
         self._wake.set()
 
-    def send_trial(self, site: Site, now: float) -> Launch:
+    def send_trial(self, site: Site, token: str, now: float) -> Launch:
         id, ticket = self._invite(site, now)
         self._trials.append((id, ticket))
-        return self._reactor.engine.factory.launches.record(site, id, now, trial=True)
+        return self._reactor.engine.factory.launches.record(site, id, now, trial=True, token=token)
 
     async def read_logs(self, site: Site, launches: list[Launch]) -> dict[int, str]:
         try:
@@ -100,10 +104,12 @@ class SiteWorker:
                 self._wake.clear()
                 if (delay := self._due(site, time.time())) > 0:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._wake.wait(), min(delay, _BETWEEN_SUBMITS * 5))
+                        async with asyncio.timeout(min(delay, _LONGEST_SLEEP)):
+                            await self._wake.wait()
                     continue
                 with suppress(Problem, _Reloaded):
-                    await self._take_a_turn(site)
+                    async with self._login:
+                        await self._take_a_turn(site)
                     continue
                 await asyncio.sleep(_BETWEEN_SUBMITS)
         finally:
@@ -232,11 +238,31 @@ class SiteWorker:
                 tickets[launches.record(site, id, now).id] = ticket
         await self._reactor.committed()
         self._submitted = self._stirred = now
-        sent = [site.launches[id] for id in tickets if id in site.launches]
-        avoid = tuple(site.quarantined(now))
-        jobs = [PilotJob(x.id, pilot_script(site.settings, tickets[x.id]), avoid) for x in sent]
+        by_size: dict[Size, list[Launch]] = {}
+        for launch in (site.launches[id] for id in tickets if id in site.launches):
+            by_size.setdefault(Size(launch.cpus, launch.memory, launch.gpus), []).append(launch)
         try:
-            answers = await self.adapter.submit(jobs) if jobs else {}
+            while by_size:
+                size = next(iter(by_size))
+                await self._send(site, size, by_size.pop(size), tickets)
+        except SiteError as error:
+            with self._changing(site) as now:
+                for launch in chain.from_iterable(by_size.values()):
+                    launches.never_sent(site, launch, str(error), now)
+            raise
+        self._polled = self._stirred = time.time()
+
+    async def _send(
+        self, site: Site, size: Size, sent: list[Launch], tickets: dict[int, Ticket]
+    ) -> None:
+        launches, avoid = (
+            self._reactor.engine.factory.launches,
+            tuple(site.quarantined(time.time())),
+        )
+        adapter = self.adapter if size == site.full_size else self.adapter.resized(*size)
+        jobs = [PilotJob(x.id, pilot_script(adapter.settings, tickets[x.id]), avoid) for x in sent]
+        try:
+            answers = await adapter.submit(jobs)
         except LoginFailed as error:
             with self._changing(site) as now:
                 for launch in sent:
@@ -248,7 +274,6 @@ class SiteWorker:
                     launches.refused(site, launch, answer.reason, now)
                 elif answer:
                     launches.confirmed(site, launch, answer)
-        self._polled = self._stirred = now
 
     def _to_collect(self, site: Site) -> list[Launch]:
         return [launch for launch in site.launches.values() if launch.ended is not None][:_PER_CALL]

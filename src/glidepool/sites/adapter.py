@@ -8,10 +8,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from copy import copy
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
+
+from msgspec.structs import replace
 
 from glidepool.model.batch import BatchStatus, PilotJob
-from glidepool.model.settings import SiteSettings
+from glidepool.model.settings import Mebibytes, SiteSettings
 
 LOG_BYTES = 64 * 1024
 
@@ -48,6 +51,14 @@ class Adapter(ABC, Generic[Options]):
     def __init__(self, settings: Options, context: Context) -> None:
         """Must do no I/O."""
         self.settings, self.context = settings, context
+
+    def resized(self, cpus: int, memory_mib: int, gpus: int) -> Self:
+        """The same adapter, for submitting smaller pilots. It shares all but `settings`."""
+        smaller = copy(self)
+        smaller.settings = replace(
+            self.settings, cpus=cpus, memory=Mebibytes(memory_mib), gpus=gpus
+        )
+        return smaller
 
     def name_of(self, pilot: int) -> str:
         """The batch job's name, by which a pilot is found again when a reply has been lost."""
