@@ -1,61 +1,33 @@
 """How many pilots each site should have on the way.
 
-Waiting jobs are packed, in the order in which they would start, into pilots that are queued and
-then into imaginary new ones, so each is counted once. Pilots that have joined need no subtracting:
-whatever they could take, the matchmaker has given them.
+Waiting jobs are counted once, in the order in which they would start. Each goes to a slot that a
+running job will soon leave, or else is packed into a pilot that is queued or into an imaginary new
+one, wherever its wait and the pilot's waste come to least. Free cores of pilots that have joined
+need no subtracting: whatever they could take, the matchmaker has given them.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from glidepool.core.job import Job
-from glidepool.core.matchmaker import Matchmaker
-from glidepool.core.mismatch import obstacles_to
-from glidepool.core.requests import UnusableRequest, request_of
+from glidepool.core.backlog import Backlog, Fit, Group, Offer
+from glidepool.core.limits import Limits
 from glidepool.core.site import Site
-from glidepool.core.slots import SlotAd
-from glidepool.core.waiting import Batch
-from glidepool.model.state import Launch, Request
+from glidepool.core.turnover import longest, runtime_of
+from glidepool.core.yard import Yard
 
-_BATCHES_PLANNED = 2000
+_GROUPS_PLACED = 64
 _PATIENCE, _SLACK = 2.0, 60.0
-"""A queued pilot is counted on until its wait is this many times, and seconds, beyond the best."""
-
-
-class Offer(NamedTuple):
-    request: Request
-    slot: SlotAd
-    sure: bool
-    """If not, only a pilot can tell whether the site's nodes suit the job."""
-
-
-def offer_of(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> Offer | None:
-    """What the job would take of a new pilot there."""
-    for pilot, slots in site.models:
-        if batch.lane.jobs.verdict(slots) and (
-            fit := matchmaker.fit(job, batch, slots, pilot.whole)
-        ):
-            return Offer(fit[0], pilot.whole, sure=True)
-    if not site.is_unexplored(job.now):
-        return None
-    guess = site.guess.pilot
-    try:
-        request = (
-            request_of(job, matchmaker.classes.resources, guess.whole)
-            if batch.elastic
-            else batch.request
-        )
-    except UnusableRequest:
-        return None
-    hopeful = guess.whole.holds(request) and not obstacles_to(job, request, guess)
-    return Offer(request, guess.whole, sure=False) if hopeful else None
-
-
-def wastes_gpus(site: Site, request: Request) -> bool:
-    return site.settings.gpus > 0 and "gpus" not in dict(request.other)
+"""A queued pilot is counted on until its wait is this many times, and seconds, a new one's."""
+_THRIFT = 2.0
+"""The seconds of waiting that are worth one second of an unused core, for each of a job's cores."""
+_LONGEST_DELAY = 3600.0
+"""The most that a job is kept waiting to avoid waste."""
+_STRAGGLING = 0.25
+"""The last of n jobs is taken to end this many runtimes, times ln(n), after the usual one."""
 
 
 class Need(NamedTuple):
@@ -64,130 +36,148 @@ class Need(NamedTuple):
     """The pending pilots that are still wanted."""
 
 
-class _Berth:
-    """A pilot that has yet to join."""
-
-    def __init__(self, launch: Launch | None, wait: float) -> None:
-        self.launch, self.wait = launch, wait
-        self.free: dict[str, int] | None = None
-
-    def fill(self, offer: Offer, jobs: int) -> int:
-        """Return how many of the jobs it takes."""
-        free = self.free or dict(offer.slot.amounts)
-        amounts = [(name, amount) for name, amount in offer.request.amounts() if amount]
-        taken = min(jobs, *(free.get(name, 0) // amount for name, amount in amounts))
-        if taken:
-            self.free = free
-            for name, amount in amounts:
-                free[name] -= taken * amount
-        return taken
+class _Place(NamedTuple):
+    yard: Yard
+    offer: Offer
+    waste: float
 
 
-class _Yard:
-    """One site's berths."""
+class _Choice(NamedTuple):
+    """A site's queued pilots, or new ones there."""
 
-    def __init__(self, site: Site, now: float) -> None:
-        self.site, self.room, self.wait = site, site.room(now), site.expected_wait(now)
-        pending = site.pending()
-        self.berths = [_Berth(x, max(self.wait, now - x.requested)) for x in pending]
-        self.need = Need(0, set())
-        self.has_pending = bool(pending)
-        self.trusted = site.state.paused is None and not site.outage
-
-    def fill_existing(self, offer: Offer, jobs: int, longest_wait: float) -> int:
-        """Return how many of the jobs are left."""
-        for berth in self.berths:
-            if jobs and berth.wait <= longest_wait and (taken := berth.fill(offer, jobs)):
-                jobs -= taken
-                if berth.launch:
-                    self.need.queued.add(berth.launch.id)
-        self.berths = [berth for berth in self.berths if not berth.free or berth.free["cpus"]]
-        return jobs
-
-    def fill_new(self, offer: Offer, jobs: int) -> int:
-        while jobs and self.need.new < self.room:
-            self.berths.append(berth := _Berth(None, self.wait))
-            self.need = self.need._replace(new=self.need.new + 1)
-            jobs -= berth.fill(offer, jobs)
-        return jobs
-
-    def probe(self) -> None:
-        if self.room and not self.has_pending:
-            self.need = self.need._replace(new=max(self.need.new, 1))
-
-    @property
-    def has_space(self) -> bool:
-        return bool(self.berths) or self.need.new < self.room
+    cost: tuple[float, ...]
+    start_by: float
+    is_new: bool
+    place: _Place
 
 
-def plan(matchmaker: Matchmaker, sites: Iterable[Site], now: float) -> dict[str, Need]:
-    yards = [_Yard(site, now) for site in sites]
-    planner = _Planner(matchmaker, now)
-    for batch in matchmaker.waiting(_BATCHES_PLANNED):
-        if not (open_yards := [yard for yard in yards if yard.has_space]):
-            break
-        planner.place(batch, open_yards)
+def plan(backlog: Backlog, limits: Limits, sites: Iterable[Site], now: float) -> dict[str, Need]:
+    if not (groups := backlog.groups(now)) and backlog.complete:
+        return {site.name: Need(0, set()) for site in sites}
+    yards = {site.name: Yard(site, now) for site in sites}
+    planner, budget = _Planner(yards, limits, now), _GROUPS_PLACED
+    for group in groups:
+        if budget and any(yards[f.site].has_space for f in group.fits if f.site in yards):
+            planner.place(group)
+            budget -= 1
     # A pilot that is not counted on keeps its place in the queue while it could still be of use.
     for yard, offer, jobs in planner.hedges:
-        yard.fill_existing(offer, jobs, float("inf"))
-    return {yard.site.name: yard.need for yard in yards}
+        yard.fill_queued(offer, jobs, math.inf)
+    if not (budget and backlog.complete):  # The jobs that were left out may need any of them.
+        for yard in yards.values():
+            yard.wanted.update(berth.launch.id for berth in yard.empty if berth.launch)
+    return {name: Need(yard.new, yard.wanted) for name, yard in yards.items()}
 
 
 class _Planner:
-    def __init__(self, matchmaker: Matchmaker, now: float) -> None:
-        self._matchmaker, self._now = matchmaker, now
-        self._limits: defaultdict[str, float] = defaultdict(float)
-        self._absorbed: Counter[int] = Counter()
-        self.hedges: list[tuple[_Yard, Offer, int]] = []
+    def __init__(self, yards: dict[str, Yard], limits: Limits, now: float) -> None:
+        self._yards, self._limits, self._now = yards, limits, now
+        self._promised: defaultdict[str, float] = defaultdict(float)
+        self._last_end = max(yard.turnover.last_end for yard in yards.values())
+        self.hedges: list[tuple[Yard, Offer, int]] = []
 
-    def place(self, batch: Batch, yards: list[_Yard]) -> None:
-        if not (jobs := self._runnable(batch)):
+    def place(self, group: Group) -> None:
+        if not (jobs := self._runnable(group)):
             return
-        job = Job(batch.cluster, batch.first() or 0, self._now)
-        offers = [
-            (yard, offer)
-            for yard in yards
-            if (offer := offer_of(self._matchmaker, yard.site, job, batch))
-            and not wastes_gpus(yard.site, offer.request)
+        runtime = runtime_of(group.first.cluster, self._now)
+        fits = [(self._yards[fit.site], fit) for fit in group.fits if fit.site in self._yards]
+        sure = [
+            _Place(yard, fit.offer, _waste(yard.site, fit, jobs, runtime))
+            for yard, fit in fits
+            if fit.offer.sure and yard.trusted
         ]
-        dependable = [(yard, offer) for yard, offer in offers if offer.sure and yard.trusted]
-        dependable.sort(key=lambda pair: (pair[0].wait, _unused(pair[1], jobs)))
-        longest_wait = _tolerable(dependable[0][0].wait) if dependable else 0.0
-        left = jobs
-        for yard, offer in dependable:
-            left = yard.fill_existing(offer, left, longest_wait)
-        for yard, offer in dependable:
-            left = yard.fill_existing(offer, left, _tolerable(yard.wait))
-            left = yard.fill_new(offer, left - self._absorb(batch, left, yard.wait))
-        for yard, offer in offers:
-            doubtful = not (offer.sure and yard.trusted)
-            if doubtful and left:
-                yard.probe()
-            if doubtful or any(berth.wait > longest_wait for berth in yard.berths):
-                self.hedges.append((yard, offer, jobs))
+        # Jobs that will end before those now running do can wait without delaying the whole.
+        leeway = min(max(self._last_end - longest(runtime), 0.0), _LONGEST_DELAY)
+        sharing = _Sharing(sure, jobs, runtime)
+        if not group.first.cluster.tally.placed:
+            sharing.hurry_first()
+        sharing.share(leeway, trust_runtime=bool(group.first.cluster.usual_runtime))
+        for yard, fit in fits:
+            if not (fit.offer.sure and yard.trusted):
+                self.hedges.append((yard, fit.offer, jobs - sharing.absorbed))
+                if sharing.left:
+                    yard.probe()
+        for yard, offer, waste in sure:
+            if yard.empty and yard.empty[0].wait > sharing.soonest and waste <= sharing.most_waste:
+                self.hedges.append((yard, offer, jobs - sharing.absorbed))
 
-    def _runnable(self, batch: Batch) -> int:
-        jobs = int(min(batch.size(), self._matchmaker.limits.room(batch.request, self._limits)))
-        for name, weight in batch.request.limits:
-            self._limits[name] += weight * jobs
+    def _runnable(self, group: Group) -> int:
+        request = group.first.request
+        jobs = int(min(group.jobs, self._limits.room(request, self._promised)))
+        for name, weight in request.limits:
+            self._promised[name] += weight * jobs
         return jobs
 
-    def _absorb(self, batch: Batch, jobs: int, wait: float) -> int:
-        """How many of the jobs will get their running siblings' slots within this time."""
-        cluster = batch.cluster
-        if not (runtime := cluster.usual_runtime):
-            return 0
-        turnover = int(cluster.tally.placed * wait / runtime)
-        absorbed = max(min(jobs, turnover - self._absorbed[cluster.id]), 0)
-        self._absorbed[cluster.id] += absorbed
-        return absorbed
+
+class _Sharing:
+    """Shares one group's jobs among the sites that can be counted on for them."""
+
+    def __init__(self, places: list[_Place], jobs: int, runtime: float) -> None:
+        self._places, self._runtime = places, runtime
+        self.left, self.absorbed = jobs, 0
+        self.soonest = _tolerable(min((place.yard.wait for place in places), default=0.0))
+        self.most_waste = 0.0
+        """Of the pilots that were given jobs."""
+
+    def hurry_first(self) -> None:
+        """Little is worth saving at the cost of a cluster's first job."""
+        for choice in self._choices(leeway=0.0, longest_delay=_SLACK):
+            if self._fill(choice, 1):
+                return
+
+    def share(self, leeway: float, trust_runtime: bool) -> None:
+        for yard, offer, _ in self._places:
+            if yard.begun and yard.wait <= max(self.soonest, leeway):
+                self.left = yard.top_up(offer, self.left)
+        reached = -math.inf
+        for choice in self._choices(leeway, _LONGEST_DELAY) if self.left else ():
+            if choice.start_by > reached:
+                self._absorb(reached := choice.start_by)
+            if not self.left:
+                return
+            # Short jobs can follow one another on a new pilot, and still start in time.
+            spare = choice.start_by - choice.place.yard.wait if trust_runtime else 0.0
+            rounds = 1 + int(max(spare, 0.0) // self._runtime)
+            self._fill(choice, math.ceil(self.left / rounds), rounds)
+
+    def _choices(self, leeway: float, longest_delay: float) -> list[_Choice]:
+        """Best first. A wait within the leeway costs nothing."""
+        choices = []
+        for place in (place for place in self._places if place.yard.has_space):
+            yard = place.yard
+            price = min(_THRIFT * place.waste, longest_delay)
+            for is_new, wait in (False, (yard.wait - _SLACK) / _PATIENCE), (True, yard.wait):
+                start_by = max(wait, leeway)
+                cost = start_by + price, place.waste, wait
+                choices.append(_Choice(cost, start_by, is_new, place))
+        return sorted(choices, key=lambda choice: choice.cost)
+
+    def _fill(self, choice: _Choice, abreast: int, rounds: int = 1) -> int:
+        yard, offer, waste = choice.place
+        if choice.is_new:
+            taken = abreast - yard.fill_new(offer, abreast)
+        else:
+            taken = abreast - yard.fill_queued(offer, abreast, _tolerable(yard.wait))
+        if taken:
+            yard.turnover.expect(yard.wait + rounds * self._runtime, offer.request, taken)
+            self.left = max(self.left - rounds * taken, 0)
+            self.most_waste = max(self.most_waste, waste)
+        return taken
+
+    def _absorb(self, within: float) -> None:
+        left = float(self.left)
+        for yard, offer, _ in self._places:
+            left = yard.turnover.absorb(offer.request, left, self._runtime, within)
+        self.absorbed += self.left - math.ceil(left)
+        self.left = math.ceil(left)
+
+
+def _waste(site: Site, fit: Fit, jobs: int, runtime: float) -> float:
+    """The core-seconds that a pilot full of these jobs leaves unused, for each core they use."""
+    abreast = min(fit.per_pilot, jobs)
+    life = runtime * (1 + _STRAGGLING * math.log(abreast)) + site.settings.idle_exit
+    return life * fit.offer.slot.amounts["cpus"] / (abreast * fit.offer.request.cpus) - runtime
 
 
 def _tolerable(wait: float) -> float:
     return _PATIENCE * wait + _SLACK
-
-
-def _unused(offer: Offer, jobs: int) -> float:
-    """The part of a new pilot's cores that these jobs would leave idle."""
-    cores = _Berth(None, 0.0).fill(offer, jobs) * offer.request.cpus
-    return 1 - cores / offer.slot.amounts["cpus"]
