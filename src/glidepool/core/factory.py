@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from glidepool.core import backoff
 from glidepool.core.attempts import Failure, Result
-from glidepool.core.backlog import Backlog
+from glidepool.core.backlog import Backlog, offer_of
 from glidepool.core.blackholes import BlackHoles
 from glidepool.core.budget import Account
-from glidepool.core.demand import offer_of, plan
+from glidepool.core.demand import plan
 from glidepool.core.fleet import Fleet
 from glidepool.core.job import Job
 from glidepool.core.launches import Launches
