@@ -53,6 +53,7 @@ class Agent:
             cache_bytes=hello["resources"]["Disk"] * 1024 // 4,
             send=self._link.send,
             in_batch=terms.in_batch,
+            methods=terms.methods,
         )
         self._attempts: dict[AttemptId, Attempt] = {}
         self._waiting: deque[Attempt] = deque()

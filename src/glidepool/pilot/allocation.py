@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from . import machine
 from .clock import now
+from .methods import Methods
 from .protocol import leaving_margin
 
 
@@ -22,6 +23,7 @@ class Terms(NamedTuple):
     in_batch: bool
     environment: dict[str, str]
     """For every job."""
+    methods: Methods
 
 
 def cpus() -> float:

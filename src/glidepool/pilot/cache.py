@@ -10,13 +10,17 @@ import os
 from collections import OrderedDict
 from functools import partial
 from itertools import count
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
+from .cargo import Storage
 from .errors import AttemptError, blame
-from .loop import Loop, Workers
+from .loop import Workers
 from .protocol import INLINE_BYTES, Failure, File
 from .server import Server
-from .transfer import Blobs, download_url
+from .transfer import Blobs
+
+if TYPE_CHECKING:
+    from .remote import Remote
 
 _MEMORY_BYTES = 512 * 1024
 _MOST_FILES = 10_000
@@ -35,11 +39,14 @@ class Download:
 
 
 class Cache:
-    def __init__(self, loop: Loop, server: Server, root: str, capacity: int) -> None:
+    def __init__(self, storage: Storage, server: Server, capacity: int) -> None:
+        self.storage, loop, root = storage, storage.loop, storage.root
         self._server, self._capacity = server, capacity
         self._paths = (f"{root}/cached_{number}" for number in count(1))
         # Apart, so that a slow web site cannot hold up the pool's own files.
         self._blob_workers, self._url_workers = Workers(loop, 4), Workers(loop, 8)
+        self.plugin_workers = Workers(loop, 64)
+        """What a plugin fetches is not cached: it works in one job's directory, for that job."""
         self._cleaner = Workers(loop, 1)
         self._small: OrderedDict[str, bytes] = OrderedDict()
         self._downloads: OrderedDict[str, Download] = OrderedDict()
@@ -71,16 +78,16 @@ class Cache:
         while self._small_bytes > _MEMORY_BYTES:
             self._small_bytes -= len(self._small.popitem(last=False)[1]) + overhead
 
-    def acquire(self, file: File, cluster: str) -> Download:
+    def acquire(self, file: File, cluster: str, remote: Remote | None) -> Download:
         """Start fetching a file unless that has been done. It stays until it is released."""
         # What a URL serves may change, so only the jobs of one submission share it.
-        key = f"{cluster} {file['url']}" if "url" in file else file["digest"]
+        key = f"{cluster} {remote.identity} {file['url']}" if remote else file["digest"]
         download = self._downloads.get(key)
         if download is None:
             download = self._downloads[key] = Download(key, next(self._paths))
             download.users = 1
-            (self._url_workers if "url" in file else self._blob_workers).submit(
-                partial(self._fetch, file, download),
+            (self._url_workers if remote else self._blob_workers).submit(
+                partial(self._fetch, file, download, remote),
                 partial(self._arrived, download),
                 partial(self._failed, download),
             )
@@ -105,14 +112,16 @@ class Cache:
             if self._disk_bytes <= capacity and len(self._downloads) <= _MOST_FILES * 0.9:
                 return
 
-    def _fetch(self, file: File, download: Download) -> tuple[int, bytes | None]:
+    def _fetch(
+        self, file: File, download: Download, remote: Remote | None
+    ) -> tuple[int, bytes | None]:
         def wanted() -> bool:
             return download.users > 0
 
+        if remote:
+            remote.download(file["url"], download.path, wanted)
+            return os.path.getsize(download.path), None
         with open(download.path, "w+b") as target:
-            if "url" in file:
-                download_url(file["url"], target, wanted)
-                return target.tell(), None
             with contextlib.closing(Blobs(self._server, wanted)) as blobs:
                 blobs.download(file["digest"], target)
             size = target.tell()

@@ -3,13 +3,35 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING, NamedTuple
 
+from .loop import Loop
+from .methods import Methods
 from .protocol import Run
 from .scratch import JOB_AD, MACHINE_AD
+from .trees import Trees
+
+if TYPE_CHECKING:
+    from .remote import Remote
+
+
+class Storage(NamedTuple):
+    """What the pilot has for transfers to and from URLs."""
+
+    loop: Loop
+    trees: Trees
+    root: str
+    methods: Methods
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _subject(name: str) -> str:
+    """A rule for the whole scratch directory is the rule for all outputs."""
+    name = os.path.normpath(name)
+    return "" if name == "." else name
 
 
 def _under(path: str, top: str) -> bool:
@@ -17,7 +39,18 @@ def _under(path: str, top: str) -> bool:
 
 
 class Cargo:
-    __slots__ = ("_stamps", "_targets", "credentials", "direct", "reserved", "restored")
+    __slots__ = (
+        "_stamps",
+        "_targets",
+        "credentials",
+        "direct",
+        "job_ad",
+        "plugins",
+        "remote",
+        "reserved",
+        "restored",
+        "s3_region",
+    )
 
     def __init__(self, run: Run) -> None:
         self.credentials = {
@@ -26,15 +59,19 @@ class Cargo:
             if kind != "s3_region"
         }
         """The names of the inputs that hold them."""
-        self.direct = {
-            rule["name"] and os.path.normpath(rule["name"]): rule["to"]
-            for rule in run.get("direct", ())
-        }
+        self.direct = {_subject(rule["name"]): rule["to"] for rule in run.get("direct", ())}
+        self.s3_region = run.get("credentials", {}).get("s3_region", "")
+        self.plugins, self.job_ad = run.get("plugins", {}), run["job_ad"]
+        self.remote: Remote | None = None
+        """Set once the inputs are staged, if the job has URLs."""
         self.reserved = (JOB_AD, MACHINE_AD, run.get("stdout"), run.get("stderr"))
         """The pilot writes to these, so they must not be links to the user's data."""
         self.restored: set[str] = set()
         self._stamps: dict[str, tuple[int, int, int]] = {}
         self._targets: set[str] = set()
+
+    def sends_to_urls(self) -> bool:
+        return any(to and not to.startswith("/") for to in self.direct.values())
 
     def note_input(self, name: str, path: str) -> None:
         """For those that `Scratch` does not watch: it knows the top-level files that it wrote."""

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from .errors import blame
 from .transfer import Wanted, blocks
+
+if TYPE_CHECKING:
+    from .remote import Remote
 
 
 class Parcel(NamedTuple):
@@ -29,7 +33,23 @@ def route(rules: dict[str, str], name: str, path: str, landing: str | None) -> P
     return Parcel(name, path, rules[top], rest)
 
 
-def put_in_place(parcel: Parcel, wanted: Wanted) -> None:
+def deliver(parcels: list[Parcel], remote: Remote | None, wanted: Wanted) -> None:
+    """Stops at the first failure. A directory reaches a URL only as the parent of a file."""
+    for parcel in parcels:
+        if parcel.to.startswith("/"):
+            try:
+                _put_in_place(parcel, wanted)
+            except OSError as error:
+                raise blame("output", f"write {parcel.name} to {parcel.to}", error) from None
+    if abroad := [p for p in parcels if not p.to.startswith("/") and not os.path.isdir(p.path)]:
+        assert remote
+        try:
+            remote.upload(abroad, wanted)
+        except OSError as error:
+            raise blame("output", "upload the outputs", error) from None
+
+
+def _put_in_place(parcel: Parcel, wanted: Wanted) -> None:
     """A reader sees the old file or the whole new one, and a crash of the node loses neither."""
     target = os.path.join(parcel.to, parcel.rest) if parcel.rest else parcel.to
     if os.path.isdir(parcel.path):

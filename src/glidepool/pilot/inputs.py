@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import errno
 import os
+import time
 from functools import partial
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from .cache import Cache, Download
 from .cargo import Cargo
+from .effort import public
 from .errors import AttemptError, blame
 from .loop import Workers
 from .protocol import Failure, File
 from .scratch import FEW_FILES, Scratch, confined
 from .transfer import blocks
+
+if TYPE_CHECKING:
+    from .remote import Remote
 
 
 class Staging:
@@ -28,7 +33,9 @@ class Staging:
         done: Callable[[Failure | None], None],
     ) -> None:
         self._cache, self._workers, self._scratch, self._done = cache, workers, scratch, done
-        self._cargo = cargo
+        self._cargo, self._cluster = cargo, ""
+        self._urls: list[File] = []
+        self._for_plugins: list[File] = []
         self._links: set[str] = set()
         self._plan: list[tuple[File, bytes | Download | None]] = []
         self._downloads: list[Download] = []
@@ -38,15 +45,21 @@ class Staging:
         self.bytes = 0
 
     def start(self, files: list[File], cluster: str) -> None:
-        self.bytes = sum([file.get("size", 0) for file in files if "link" not in file])
+        self.bytes, self._cluster = (
+            sum([f.get("size", 0) for f in files if "link" not in f]),
+            cluster,
+        )
         self._cache.touch(files)
         try:
             self._cargo.restored.update([confined(f["name"]) for f in files if f.get("restored")])
-            for file in self._scratch.missing(files):
-                self._plan.append((file, self._source(file, cluster)))
+            files = self._scratch.missing(files)
+            if urls := [file for file in files if "url" in file]:
+                self._urls = [f for f in urls if confined(f["name"]) not in self._cargo.restored]
+                files = [file for file in files if "url" not in file]
+            self._plan = [(file, self._source(file)) for file in files]
             # A shared file system may hang, so links are never made in the loop.
-            quick = not self._downloads and len(self._plan) <= FEW_FILES
-            quick = quick and not any("link" in file for file, _ in self._plan)
+            slow = self._downloads or self._has_urls() or any("link" in file for file in files)
+            quick = not slow and len(files) <= FEW_FILES
             if quick:
                 self._write()
         except (AttemptError, OSError, ValueError) as error:
@@ -54,7 +67,30 @@ class Staging:
             return
         if quick:
             self._done(None)
-            return
+        else:
+            self._await_downloads()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._awaited:
+            self._finish(None)
+
+    def _wanted(self) -> bool:
+        return not self._cancelled
+
+    def _has_urls(self) -> bool:
+        return bool(self._urls) or self._cargo.sends_to_urls()
+
+    def _source(self, file: File) -> bytes | Download | None:
+        if "url" not in file:
+            if "digest" not in file and "data" not in file:
+                return None
+            if (data := self._cache.at_hand(file)) is not None:
+                return data
+        self._downloads.append(self._cache.acquire(file, self._cluster, self._cargo.remote))
+        return self._downloads[-1]
+
+    def _await_downloads(self) -> None:
         pending = [download for download in self._downloads if download.size is None]
         self._awaited = len(pending)
         for download in pending:
@@ -62,34 +98,58 @@ class Staging:
         if not pending:
             self._write_in_thread()
 
-    def cancel(self) -> None:
-        self._cancelled = True
-        if self._awaited:
-            self._finish(None)
-
-    def _source(self, file: File, cluster: str) -> bytes | Download | None:
-        if "url" not in file:
-            if "digest" not in file and "data" not in file:
-                return None
-            if (data := self._cache.at_hand(file)) is not None:
-                return data
-        self._downloads.append(self._cache.acquire(file, cluster))
-        return self._downloads[-1]
-
     def _on_download(self, download: Download) -> None:
         if not self._awaited:
             return
         if failure := download.failure:
             file = next(file for file, source in self._plan if source is download)
-            message = f"Cannot fetch {file.get('url', file['name'])}: {failure['message']}"
+            message = f"Cannot fetch {public(file.get('url', file['name']))}: {failure['message']}"
             self._fail(AttemptError(failure["cause"], message, failure["errno"]))
             return
         self._awaited -= 1
         if not self._awaited:
             self._write_in_thread()
 
+    def _on_written(self, _: None) -> None:
+        """URLs come second, since they may need the job's credentials and plugins."""
+        remote, urls, self._urls = self._cargo.remote, self._urls, []
+        if remote and urls and not self._cancelled:
+            self._for_plugins = [file for file in urls if remote.plugin_for(file["url"])]
+            built_in = [file for file in urls if not remote.plugin_for(file["url"])]
+            self._plan = [(file, self._source(file)) for file in built_in]
+            self._await_downloads()
+        elif remote and self._for_plugins and not self._cancelled:
+            self._cache.plugin_workers.submit(
+                partial(self._run_plugins, remote), self._finish, self._fail
+            )
+        else:
+            self._finish(None)
+
+    def _run_plugins(self, remote: Remote) -> None:
+        from .plugins import Move
+
+        root = self._scratch.path
+        urls = {confined(file["name"]): file["url"] for file in self._for_plugins}
+        for name in urls:
+            self._make_room(name)
+        remote.fetch_with_plugins(
+            [Move(url, f"{root}/{n}") for n, url in urls.items()], self._wanted
+        )
+        for file in self._for_plugins:
+            path = f"{root}/{(name := confined(file['name']))}"
+            if not os.path.exists(path):
+                problem = f"Cannot fetch {public(file['url'])}: its plugin left no file"
+                raise AttemptError("input", problem, errno.ENOENT)
+            if os.path.isdir(path):
+                self._scratch.add_directory(file)
+            elif not os.path.islink(path):
+                os.chmod(path, file["mode"] & 0o777)
+                os.utime(path, (time.time() - 2,) * 2)  # so that the job's first write shows
+                self.bytes += os.path.getsize(path)
+            self._cargo.note_input(name, path)
+
     def _write_in_thread(self) -> None:
-        self._workers.submit(self._write, self._finish, self._fail)
+        self._workers.submit(self._write, self._on_written, self._fail)
 
     def _write(self) -> None:
         for file, source in self._plan:
@@ -102,6 +162,10 @@ class Staging:
                     self._add(file, source)
             except OSError as error:
                 raise blame("input", f"write {file['name']}", error, on_scratch=True) from None
+        if self._cargo.remote is None and self._has_urls():
+            from .remote import Remote
+
+            self._cargo.remote = Remote(self._cache.storage, self._cargo, self._scratch.path)
 
     def _add(self, file: File, source: bytes | Download | None) -> None:
         if self._links:
@@ -129,16 +193,17 @@ class Staging:
             raise blame("input", f"use {target} on {os.uname().nodename}", error) from None
         self._cargo.note_link(target)
         for name, source in links.items():
-            if name in self._cargo.reserved:
-                continue
-            self._clear_way(name)
-            path = f"{self._scratch.path}/{name}"
-            if parent := os.path.dirname(name):
-                self._scratch.add_directory({"name": parent, "mode": 0o755})
-            if os.path.lexists(path):  # of two inputs with one name, the later wins
-                os.unlink(path)
-            os.symlink(source, path)
-            self._links.add(name)
+            if name not in self._cargo.reserved:
+                self._make_room(name)
+                os.symlink(source, f"{self._scratch.path}/{name}")
+                self._links.add(name)
+
+    def _make_room(self, name: str) -> None:
+        self._clear_way(name)
+        if parent := os.path.dirname(name):
+            self._scratch.add_directory({"name": parent, "mode": 0o755})
+        if os.path.lexists(path := f"{self._scratch.path}/{name}"):
+            os.unlink(path)  # of two inputs with one name, the later wins
 
     def _clear_way(self, name: str) -> None:
         """Nothing may be written through a link, into the user's data."""
@@ -152,7 +217,7 @@ class Staging:
     def _copy(self, file: File, download: Download) -> None:
         with open(download.path, "rb", buffering=0) as cached:
             read = partial(os.read, cached.fileno())
-            self._scratch.add_file(file, blocks(read, lambda: not self._cancelled))
+            self._scratch.add_file(file, blocks(read, self._wanted))
         if "size" not in file:
             self.bytes += download.size or 0
 

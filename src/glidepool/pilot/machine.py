@@ -54,7 +54,6 @@ def attributes() -> dict[str, Scalar]:
         "DetectedMemory": _physical_memory_mib(),
         "HasFileTransfer": True,
         "HasSelfCheckpointTransfers": True,
-        "HasFileTransferPluginMethods": "http,https",
         **operating_system(read_text("/etc/os-release") or read_text("/usr/lib/os-release")),
         **processor(read_text("/proc/cpuinfo"), uname.machine),
     }

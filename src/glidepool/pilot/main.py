@@ -14,6 +14,7 @@ from .clock import now
 from .errors import PilotError
 from .guardian import Guardian
 from .log import last_word, log
+from .methods import find_methods
 from .options import add_arguments, read_ticket
 from .protocol import VERSION, Hello, Ticket
 from .signals import heeded_signals, hold_signals
@@ -101,6 +102,7 @@ def _serve(args: argparse.Namespace, ticket: Ticket) -> str:
         raise PilotError(f"Cannot start the guardian process: {error.strerror}.") from None
     try:
         hello = _describe(args, directory)
+        hello["attributes"] |= terms.methods.attributes()
         server.enrol(ticket["secret"], _ENROLMENT_PATIENCE)
         if args.ticket and os.path.isfile(args.ticket) and not args.ticket.startswith("/dev/fd"):
             with contextlib.suppress(OSError):  # it is spent, so a read-only copy does no harm
@@ -146,7 +148,8 @@ def _terms(args: argparse.Namespace) -> Terms:
     if leave_at is not None and leave_at <= now():
         raise PilotError("The walltime was used up before the pilot could join the pool.")
     passed = {name: os.environ[name] for name in args.pass_env if name in os.environ}
-    return Terms(args.idle_exit, leave_at, margin, args.batch, passed)
+    methods = find_methods(args.transfer_plugin, os.environ)
+    return Terms(args.idle_exit, leave_at, margin, args.batch, passed, methods)
 
 
 def _describe(args: argparse.Namespace, directory: WorkDir) -> Hello:

@@ -57,6 +57,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="give jobs this variable of the pilot's environment; repeatable",
     )
+    add(
+        "--transfer-plugin",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="an HTCondor file transfer plugin, for more kinds of URL; repeatable",
+    )
     # From the script that sites run: when it began, and the directory that it unpacked us into.
     add("--started", type=float, help=argparse.SUPPRESS)
     add("--bundle", help=argparse.SUPPRESS)

@@ -9,9 +9,9 @@ import os
 import stat
 
 from .cargo import Cargo
-from .delivery import Parcel, put_in_place, route
+from .delivery import Parcel, deliver, route
 from .disk import disk_kib
-from .errors import blame
+from .errors import AttemptError, blame
 from .protocol import INLINE_BYTES, INLINE_BYTES_PER_JOB, Failure, File
 from .scratch import FEW_FILES, JOB_AD, MACHINE_AD, Listing, Scratch, TooSlow, confined
 from .transfer import Blobs, Wanted, blocks
@@ -85,12 +85,10 @@ class Harvest:
         return self
 
     def _deliver(self) -> None:
-        for parcel in self._parcels.values():
-            try:
-                put_in_place(parcel, self._wanted)
-            except OSError as error:
-                doing = f"write {parcel.name} to {parcel.to}"
-                self.failure = self.failure or blame("output", doing, error).failure
+        try:
+            deliver(list(self._parcels.values()), self._cargo.remote, self._wanted)
+        except AttemptError as error:
+            self.failure = self.failure or error.failure
 
     def _is_new(self, name: str, status: os.stat_result) -> bool:
         if name in self._cargo.restored:

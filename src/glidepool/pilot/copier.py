@@ -1,0 +1,102 @@
+"""Runs a transfer tool for a thread, and ends it if it stalls or is no longer wanted."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import select
+from functools import partial
+from queue import SimpleQueue
+
+from . import proc
+from .clock import now
+from .effort import GLANCE, Effort, Trouble, check
+from .keys import Desk
+from .loop import Loop
+from .spawn import spawn
+from .trees import Trees
+
+_STALL, _SAMPLE = 300.0, 5.0
+_WORDS_BYTES = 4096
+# The loop reaps every child, so the status comes by a pipe. When standard input closes, as it does
+# however the pilot ends, the tool's whole process group is killed.
+_SHELL = """
+exec 3<&0 </dev/null
+{ read -r line <&3; kill -s KILL 0; } >/dev/null &
+cd "$0" && "$@" >&2 3<&-
+echo $?
+"""
+
+
+class Copier:
+    def __init__(self, loop: Loop, trees: Trees) -> None:
+        self._loop, self._trees = loop, trees
+
+    def run(
+        self, command: list[str], directory: str, desk: Desk, effort: Effort
+    ) -> tuple[int, str]:
+        """Its exit status, and the last lines that it printed."""
+        with contextlib.ExitStack() as held:
+            log = held.enter_context(open(f"{desk.path}/log", "w+b"))
+            with contextlib.ExitStack() as lent:
+                stdin, lifeline = os.pipe()
+                held.callback(os.close, lifeline)
+                lent.callback(os.close, stdin)
+                verdict, stdout = os.pipe()
+                held.callback(os.close, verdict)
+                lent.callback(os.close, stdout)
+                started: SimpleQueue[int | Exception] = SimpleQueue()
+                shell = ["/bin/sh", "-c", _SHELL, directory, *command]
+                stdio = stdin, stdout, log.fileno()
+                self._loop.from_thread(partial(self._start, shell, desk, stdio, started))
+                session = started.get()
+            if isinstance(session, Exception):
+                raise session
+            _await(verdict, session, os.path.basename(command[0]), effort)
+            status = int(os.read(verdict, 16) or 137)
+            log.seek(max(os.fstat(log.fileno()).st_size - _WORDS_BYTES, 0))
+            lines = filter(None, map(str.strip, log.read().decode(errors="replace").splitlines()))
+            return status, " | ".join(list(lines)[-3:])
+
+    def _start(
+        self,
+        command: list[str],
+        desk: Desk,
+        stdio: tuple[int, int, int],
+        started: SimpleQueue[int | Exception],
+    ) -> None:
+        try:
+            pid = spawn(command, desk.environment, stdio)
+        except (OSError, ValueError) as error:
+            started.put(error)
+        else:
+            self._trees.add_helper(pid, lambda *_: None)
+            started.put(pid)
+
+
+def _await(verdict: int, session: int, name: str, effort: Effort) -> None:
+    poller = select.poll()
+    poller.register(verdict, select.POLLIN)
+    moved, sampled_at, moved_at = 0, now(), now()
+    while not poller.poll(GLANCE * 1000):
+        check(effort.wanted)
+        if now() - sampled_at < _SAMPLE:
+            continue
+        sampled_at, before, moved = now(), moved, _traffic(session)
+        effort.moved(max(moved - before, 0))
+        if moved != before:
+            moved_at = sampled_at
+        elif sampled_at - moved_at > _STALL:
+            raise Trouble(f"{name} moved nothing for {_STALL:g} s", errno.ETIMEDOUT)
+
+
+def _traffic(session: int) -> int:
+    """How many bytes a session's processes have read or written, whichever is more."""
+    total = 0
+    for pid in proc.processes():
+        with contextlib.suppress(OSError):
+            if os.getsid(pid) == session:
+                counts = proc.read(pid, "io")
+                total += max(proc.kib(counts, "rchar"), proc.kib(counts, "wchar"))
+    return total
