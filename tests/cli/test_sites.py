@@ -128,3 +128,46 @@ def test_downtimes_are_scheduled_ended_and_dropped(glidepool):
     (site,) = glidepool.json("site up b --at 1h")
     assert site["state"] == "down" and site["downtimes"][0]["end"] > time.time()
     assert glidepool("site up --all").stdout == "a is up.\nb is up.\n"
+
+
+SHAPES = {"shapes": {"cpu": {"cpus": 2}, "gpu": {"cpus": 1, "gpus": 1, "memory": "1GB"}}}
+
+
+def test_a_check_runs_a_command_with_the_sites_environment_and_not_ours(glidepool):
+    glidepool.up(campus={"setup": "export FROM_SETUP=yes"})
+    glidepool.environment["FROM_CALLER"] = "yes"
+    done = glidepool("site check campus -- sh -c 'echo $FROM_SETUP ${FROM_CALLER:-no} $0' --json")
+    assert done.stdout == "yes no --json\n"
+    assert "Joined" in done.stderr and "Warning" not in done.stderr
+    glidepool.until_it_says("site pilots", "No pilots")
+
+    failed = glidepool("site check campus -- /only/elsewhere", status=1).stderr
+    assert "/only/elsewhere" in failed and "exited with 127" in failed
+    glidepool.until_it_says("site pilots", "No pilots")
+
+
+def test_a_check_leaves_no_job_behind_however_it_ends(glidepool):
+    glidepool.up(campus={}, broken={"validate": ["false"]})
+    assert "validate" in glidepool("site check broken -- true", status=1).stderr
+    glidepool.until_it_says("site pilots", "No pilots")
+    assert "Timed out" in glidepool("site check campus --timeout 1 -- sleep 600", status=1).stderr
+    glidepool.until_it_says("site pilots", "No pilots")
+    assert {job["phase"] for job in glidepool.json("q")} == {"removed"}
+
+
+def test_shapes_and_hours_are_listed_and_a_shape_can_be_checked(glidepool):
+    tool = glidepool.work / "nvidia-smi"
+    tool.write_text(
+        '#!/bin/sh\necho "0, GPU-$PPID, 00000000:3B:00.0, 40960, Enabled, 550.1, 8.0, A100"\n'
+    )
+    tool.chmod(0o755)
+    setup = f"export PATH={glidepool.work}:$PATH"
+    glidepool.up(campus=SHAPES | {"walltime": "1h", "budget": {"core_hours": 500}, "setup": setup})
+    _, shapes, hours = glidepool("site list").stdout.split("\n\n")
+    assert " ".join(shapes.splitlines()[2].split()) == "campus/gpu 1 core, 1 GB, 1 GPU 1h00m 0 0"
+    assert hours.splitlines()[1].split() == ["campus", "core", "0", "0", "0", "500", "500"]
+
+    check = json.loads(glidepool("site check campus/gpu --json -- nvidia-smi").stdout)
+    assert check["ok"] and "A100" in check["stdout"] and check["pilot"]["shape"] == "gpu"
+    assert glidepool.json("q --constraint 'RequestGPUs == 1'")[0]["id"] == check["job"]
+    assert "gpu" in (row := glidepool.rows("site pilots --all")[0]) and "GPU" in row

@@ -5,7 +5,16 @@ from pathlib import Path
 import pytest
 
 from glidepool import GlidepoolError
-from glidepool.client.describing import commands_reader, edited_attributes, program_commands
+from glidepool.client.describing import (
+    Program,
+    commands_reader,
+    edited_attributes,
+    program_commands,
+    program_reader,
+)
+from glidepool.client.submitting import dry_run
+from glidepool.model.arguments import job_environment
+from glidepool.model.template import Template
 
 
 def test_a_list_of_arguments_is_not_joined_with_commas():
@@ -24,3 +33,19 @@ def test_a_command_line_may_hold_numbers_and_paths():
 
 def test_max_runtime_can_be_edited():
     assert edited_attributes({"max_runtime": "2h"}) == {"MaxRuntime": "7200"}
+
+
+def test_a_command_in_an_environment_is_that_environments(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "/ours")
+    monkeypatch.setenv("COLOUR", "red")
+    program = Program(["only-there", "x"], None, {"conda_env": "analysis"})
+    ad = Template(dry_run(program_reader(program)).clusters[0]).ad(0)
+    assert (ad["Cmd"], ad["TransferExecutable"]) == ("only-there", False)
+    assert job_environment(ad).keys() & {"PATH", "PYTHONPATH", "COLOUR"} == {"COLOUR"}
+
+
+def test_a_shared_program_need_not_be_here():
+    read = program_reader(Program(["/far/bin/run"], {}, {}))
+    assert dry_run(read, ["/far"]).clusters[0]["attributes"]["UsesSharedPaths"] == '"/far"'
+    with pytest.raises(GlidepoolError, match="does not exist"):
+        dry_run(read)

@@ -37,3 +37,11 @@ def test_naming_nothing_never_means_everything(pool):
         with pytest.raises(GlidepoolError, match="all=True"):
             call()
     assert pool.sites.list()[0]["state"] == "ok"
+
+
+def test_a_check_says_why_its_pilot_will_not_take_the_command(pool, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("glidepool.client.trials.START_SECONDS", 0.2)
+    check = pool.sites.check("lab", ["true"], commands={"request_cpus": 64}, timeout=60)
+    assert not check.ok and "the job asks for 64" in check.error
+    assert pool.job(check.job).phase == "removed"

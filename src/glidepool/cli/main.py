@@ -122,6 +122,9 @@ def _dispatch(argv: list[str]) -> int:
     for word in rest:
         if word.encode(errors="replace").decode() != word:
             parser.error(f"the argument {os.fsencode(word)!r} is not UTF-8")
+    if name == "site check" and "--" in rest:
+        parser.set_defaults(command=rest[rest.index("--") + 1 :])
+        rest = rest[: rest.index("--")]
     # Options may stand anywhere, except that `run` leaves those after its command alone.
     args = parser.parse_args(rest) if name == "run" else parser.parse_intermixed_args(rest)
     with Pool(notify=remark) as pool:

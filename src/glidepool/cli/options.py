@@ -7,6 +7,13 @@ from argparse import ArgumentParser, ArgumentTypeError
 from glidepool.client.selecting import is_job_id
 from glidepool.model.durations import parse_duration
 
+SOFTWARE_OPTIONS = {
+    "--image": ("container_image", "IMAGE", "run in this container: docker://NAME, or a SIF file"),
+    "--conda": ("conda_env", "ENV", "run in this conda environment: a name or a path"),
+    "--venv": ("virtualenv", "PATH", "run in this virtual environment"),
+}
+"""By flag: the submit command that it sets, its metavar and its help."""
+
 
 def add_ids(parser: ArgumentParser, nargs: str = "*") -> None:
     parser.add_argument(

@@ -8,7 +8,7 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 from itertools import islice
 
 from glidepool.classad import to_json
-from glidepool.cli.options import add_json, assignment, positive
+from glidepool.cli.options import SOFTWARE_OPTIONS, add_json, assignment, positive
 from glidepool.cli.terminal import print_json, print_table, remark, say
 from glidepool.cli.wording import command_line, count
 from glidepool.client.describing import Program, file_reader
@@ -26,9 +26,7 @@ _RUN_OPTIONS = {
     "--disk": ("request_disk", "SIZE", "scratch space, such as 10GB"),
     "--gpus": ("request_gpus", "N", "GPUs for each job"),
     "--max-runtime": ("max_runtime", "TIME", "such as 4h; run only where that much time is left"),
-    "--image": ("container_image", "IMAGE", "run in this container: docker://NAME, or a SIF file"),
-    "--conda": ("conda_env", "ENV", "run in this conda environment: a name or a path"),
-    "--venv": ("virtualenv", "PATH", "run in this virtual environment"),
+    **SOFTWARE_OPTIONS,
     "--requirements": ("requirements", "EXPR", "a ClassAd expression that the machine must meet"),
     "--name": ("batch_name", "TEXT", "what `glidepool q` calls the jobs"),
     "--stdin": ("input", "FILE", "read standard input from this file"),

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 _COLOURS = {"succeeded": 32, "failed": 31, "held": 33, "running": 36, "draining": 33, "offline": 31}
-_COLOURS |= {"ok": 32, "down": 33, "failing": 31, "unreachable": 31, "blocked": 31}
+_COLOURS |= {"ok": 32, "down": 33, "failing": 31, "unreachable": 31, "blocked": 31, "spent": 33}
 _NARROWEST_COLUMN = 12
 
 

@@ -53,3 +53,8 @@ def size(mebibytes: float) -> str:
         if amount >= 1024:
             amount, unit = amount / 1024, larger
     return f"{amount:,.1f}".removesuffix(".0") + f" {unit}"
+
+
+def pilot_size(cpus: int, gpus: int, memory_mib: int = 0) -> str:
+    parts = count(cpus, "core"), memory_mib and size(memory_mib), gpus and count(gpus, "GPU")
+    return ", ".join(part for part in parts if part)

@@ -117,16 +117,19 @@ class Program(NamedTuple):
     """None for the caller's."""
     commands: Mapping[str, object]
     """Any other submit commands."""
+    found_on_node: bool = False
+    """Look for an installed program where the job runs, even with no environment or image."""
 
 
 def program_reader(program: Program, count: int = 1) -> Reader:
-    given = {name.lower() for name in _texts(program.commands)}
+    activated = not _OWN_SOFTWARE.isdisjoint(map(str.lower, _texts(program.commands)))
 
     def read(context: Context) -> Submission:
         commands = program_commands(
             program.argv,
             program.env,
-            own_software=not given.isdisjoint(_OWN_SOFTWARE),
+            own_software=activated,
+            found_on_node=program.found_on_node,
             shared_paths=context.shared_paths,
         )
         return commands_reader({**commands, **program.commands}, count)(context)
@@ -139,6 +142,7 @@ def program_commands(
     env: Mapping[str, str] | None = None,
     *,
     own_software: bool = False,
+    found_on_node: bool = False,
     shared_paths: Sequence[str] = (),
 ) -> dict[str, object]:
     """With `own_software`, installed programs are those of the job's environment or image."""
@@ -147,7 +151,10 @@ def program_commands(
     name, *arguments = (_word(word) for word in argv)
     # A program of the user's travels with the job; an installed one needs its installation.
     installed = os.path.isabs(name) or "/" not in name
-    if not (own_software and installed):
+    if found_on_node and installed and not own_software:
+        # Only in an environment or an image does a pilot search the PATH by itself.
+        name, arguments = "/usr/bin/env", ["--", name, *arguments]
+    elif not (own_software and installed):
         name = _located(name, None if env is None else env.get("PATH"), SharedPaths(shared_paths))
         installed, name = os.path.isabs(name), os.path.abspath(name)
     inherited = _ALL_BUT_SOFTWARE if own_software else True

@@ -3,34 +3,20 @@
 from __future__ import annotations
 
 import builtins
-import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from glidepool.client.connection import new_key
 from glidepool.client.errors import GlidepoolError
 from glidepool.client.server import Server
 from glidepool.model.siteapi import PilotLog, SiteInfo, SitePilot
 
+if TYPE_CHECKING:
+    from glidepool.client.trials import Check
+
 When = datetime | float
 """Seconds since the epoch, or a `datetime`, which is local time unless it has a zone."""
-
-_FIRST_POLL, _LONGEST_POLL = 0.05, 1.0
-
-
-class Check(NamedTuple):
-    """How a trial pilot fared."""
-
-    ok: bool
-    """It joined the pool."""
-    timed_out: bool
-    error: str
-    """Why it did not: its own error, or the site's."""
-    pilot: SitePilot
-    log: str
-    """The end of what it wrote, if it did not join."""
 
 
 class Sites:
@@ -78,41 +64,23 @@ class Sites:
     def check(
         self,
         site: str,
+        argv: Sequence[str] | None = None,
         *,
+        commands: Mapping[str, object] | None = None,
         timeout: float | None = None,
         on_change: Callable[[SitePilot], None] = lambda _: None,
     ) -> Check:
-        """Send a trial pilot, and return when it has joined or failed.
+        """Send a trial pilot to `SITE` or `SITE/SHAPE`, and return when it has joined or failed.
 
-        If the time runs out, or the wait is interrupted, the pilot is removed.
+        With `argv`, go on to run that there as a job, with any other submit `commands`. Neither
+        the pilot nor the job is left behind, even if the time runs out or the wait is interrupted.
         """
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        pilot: SitePilot = self._post("check", {"key": new_key(), "site": site})
-        pause, outage = _FIRST_POLL, ""
-        try:
-            on_change(pilot)
-            while not (outage or _has_verdict(pilot)) and (left := deadline - time.monotonic()) > 0:
-                time.sleep(min(pause, left))
-                pause = min(pause * 1.2, _LONGEST_POLL)
-                if (latest := self.pilots(ids=[pilot["id"]])[0]) != pilot:
-                    on_change(pilot := latest)
-                outage = self._outage(site) if pilot["phase"] == "submitting" else ""
-        finally:
-            if undecided := pilot["registered"] is None and pilot["phase"] != "ended":
-                self.remove(site, pilot["id"])
-        if pilot["registered"] is not None:
-            return Check(ok=True, timed_out=False, error="", pilot=pilot, log="")
-        log = ""
-        if pilot["batch_id"]:
-            with suppress(GlidepoolError):  # The verdict stands even if the site keeps its log.
-                log = "".join(each["text"] for each in self.logs(site, pilot["id"]))
-        error = outage or pilot["error"]
-        return Check(False, undecided and not error, error, pilot, log)
+        from glidepool.client.trials import Trial
 
-    def _outage(self, name: str) -> str:
-        """The pool keeps a pilot whose submission failed until the site can be asked about it."""
-        cut_off = (each for each in self.list() if each["state"] in ("unreachable", "blocked"))
-        return next((each["message"] for each in cut_off if each["name"] == name), "")
+        if commands and argv is None:
+            raise GlidepoolError("Submit commands need a command line to apply to.")
+        trial = Trial(self, self._server, site, timeout, on_change)
+        return trial.join() if argv is None else trial.run(argv, commands or {})
 
     def _downtime(
         self, action: str, sites: Sequence[str], all: bool, details: dict[str, object]
@@ -122,10 +90,6 @@ class Sites:
 
     def _post(self, path: str, body: object) -> Any:
         return self._server.call("POST", f"sites/{path}", body)
-
-
-def _has_verdict(pilot: SitePilot) -> bool:
-    return pilot["registered"] is not None or (pilot["phase"] == "ended" and pilot["log_fetched"])
 
 
 def _chosen(noun: str, named: Sequence[object], all: bool) -> Sequence[object] | None:

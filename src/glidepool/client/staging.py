@@ -9,7 +9,7 @@ from functools import partial
 from glidepool.classad import Scope
 from glidepool.client.connection import Connection
 from glidepool.client.errors import GlidepoolError
-from glidepool.client.inputs import BadInput, Listing, Uploader
+from glidepool.client.inputs import BadInput, Listing, NoRoom, Uploader
 from glidepool.formats.macros.values import split_commas
 from glidepool.formats.submit.shared import SharedPaths
 from glidepool.model import transfer
@@ -24,14 +24,22 @@ _PATH_KEYS = ("iwd", "cmd", "in", "transferinput")
 
 
 def snapshot_inputs(
-    connection: Connection, specs: list[ClusterSpec], warn: Callable[[str], None] | None = None
+    connection: Connection,
+    specs: list[ClusterSpec],
+    warn: Callable[[str], None] | None = None,
+    advise: Callable[[str], None] | None = None,
 ) -> list[SubmittedCluster]:
-    """Store executables and small inputs, and stamp the rest. `warn` makes a bad one no error."""
+    """Store executables and small inputs, and stamp the rest. `warn` makes a bad one no error.
+
+    `advise` is told of jobs whose inputs are too large for the pool's store.
+    """
     snapshots = _Snapshots(connection, warn)
     clusters: list[SubmittedCluster] = []
     for spec in specs:
         taken = {path: snapshots.take(path, always) for path, always in _local_inputs(spec).items()}
         clusters.append({"spec": spec, "inputs": {p: it for p, it in taken.items() if it}})
+        if advise and (warning := snapshots.oversized(spec, taken)):
+            advise(warning)
     snapshots.uploader.flush()
     return clusters
 
@@ -55,6 +63,20 @@ class _Snapshots:
         self._warn = warn
         self._allowance = BYTES_PER_SUBMIT
         self._taken: dict[str, Input | None] = {}
+        self._large_bytes: dict[str, int] = {}
+
+    def oversized(self, spec: ClusterSpec, paths: Iterable[str]) -> str | None:
+        """Name a job whose inputs, which are among these, can never all be in the store."""
+        sizes = self._large_bytes
+        if not self.uploader.excess("", sum(sizes.get(path, 0) for path in paths)):
+            return None
+        template = _narrowed(spec, transfer.INPUT_KEYS)
+        procs = list(_unlike(template))
+        for proc, ad in zip(procs, _ads(template, procs), strict=True):
+            total = sum(sizes.get(path, 0) for path in {s.path for s in transfer.sources(ad)})
+            if cause := self.uploader.excess(f"The inputs of job {spec['id']}.{proc}", total):
+                return f"{cause}. Such jobs will be held, unless they run in place."
+        return None
 
     def take(self, path: str, whatever_its_size: bool) -> Input | None:
         """None leaves the input to be read when a job needs it."""
@@ -71,12 +93,16 @@ class _Snapshots:
         return self._taken[path]
 
     def _snapshot(self, listing: Listing, whatever_its_size: bool) -> Input:
+        self._large_bytes[listing.path] = listing.large_bytes
         if not whatever_its_size:
             cost = sum(max(size, _LEAST_FILE_BYTES) for size in listing.sizes)
             if sum(listing.sizes) > SMALL_INPUT_BYTES or cost > self._allowance:
                 return {"stamp": listing.stamp}
             self._allowance -= cost
-        return self.uploader.store_latest(listing)
+        try:
+            return self.uploader.store_latest(listing)
+        except NoRoom:
+            return {"stamp": listing.stamp}
 
 
 def _local_inputs(spec: ClusterSpec) -> dict[str, bool]:

@@ -134,7 +134,7 @@ def _submit_once(
         warnings = _accept(submission)
         if submission.clusters:
             warn = None if strict else warnings.append
-            clusters = snapshot_inputs(connection, submission.clusters, warn)
+            clusters = snapshot_inputs(connection, submission.clusters, warn, warnings.append)
             create_user_logs(submission.clusters)
             request: SubmitRequest = {"key": new_key(), "clusters": clusters}
             warnings += connection.call("POST", "/v1/submissions", request)["warnings"]

@@ -8,35 +8,50 @@ import time
 from argparse import ArgumentParser, Namespace
 from typing import Any, TextIO
 
-from glidepool.cli.options import add_json, seconds
+from glidepool.cli.options import SOFTWARE_OPTIONS, add_json, seconds
 from glidepool.cli.site.pilots import log_text
 from glidepool.cli.terminal import printable, remark, say, warn
 from glidepool.cli.wording import duration
 from glidepool.client.pool import Pool
-from glidepool.client.sites import Check
+from glidepool.client.trials import Check
 from glidepool.model.siteapi import SitePilot
 
 _LOG_LINES = 20
 
 
 def site_check_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("site", metavar="NAME", help="a site; it may be down or paused")
+    parser.usage = "%(prog)s NAME[/SHAPE] [options] [-- COMMAND [ARGUMENT ...]]"
+    parser.set_defaults(command=None)
+    parser.add_argument("site", metavar="NAME[/SHAPE]", help="a site; it may be down or paused")
     parser.add_argument(
         "--timeout", metavar="TIME", type=seconds, help="give up after this long: 90s, 15m, 2h"
     )
+    for flag, (command, metavar, meaning) in SOFTWARE_OPTIONS.items():
+        parser.add_argument(flag, dest=command, metavar=metavar, help=meaning)
     add_json(parser)
-    parser.epilog = "The exit status is 0 only if the pilot joins. It takes no job, and leaves."
+    parser.epilog = """A COMMAND runs on the trial pilot as a job would, with the site's environment
+and not yours. The pilot takes no other job, and leaves. The exit status is 0
+only if it joins and the command succeeds."""
 
 
 def site_check(pool: Pool, args: Namespace) -> int:
-    steps = _Steps(sys.stderr if args.json else sys.stdout)
+    options = (command for command, _, _ in SOFTWARE_OPTIONS.values())
+    commands = {command: value for command in options if (value := getattr(args, command))}
+    if not args.command and (commands or args.command is not None):
+        args.usage_error(f"give a command, as in: glidepool site check {args.site} -- hostname")
+    steps = _Steps(sys.stderr if args.json or args.command else sys.stdout)
     try:
-        check = pool.sites.check(args.site, timeout=args.timeout, on_change=steps.update)
+        check = pool.sites.check(
+            args.site, args.command, commands=commands, timeout=args.timeout, on_change=steps.update
+        )
     except KeyboardInterrupt:
-        warn(f"\nGave the trial pilot up. To see it go: glidepool site pilots {args.site}")
+        site = args.site.partition("/")[0]
+        warn(f"\nGave the trial pilot up. To see it go: glidepool site pilots {site}")
         raise
     if args.json:
         print(json.dumps(check._asdict()))
+    elif check.job:
+        _report_command(check, args.site)
     elif check.ok:
         _print_advertised(check.pilot.get("machine", {}))
         say(f"{args.site} works.")
@@ -84,9 +99,21 @@ def _print_advertised(machine: dict[str, Any]) -> None:
     say("")
 
 
+def _report_command(check: Check, site: str) -> None:
+    for text, to in ((check.stdout, sys.stdout), (check.stderr, sys.stderr)):
+        to.write(printable(text.replace("\r\n", "\n"), keep="\n\t") if to.isatty() else text)
+        to.flush()
+    if check.ok:
+        warn(f"The command succeeded at {site}.")
+    else:
+        _explain(check)
+
+
 def _explain(check: Check) -> None:
     pilot = check.pilot
-    if check.timed_out:
+    if check.timed_out and check.job:
+        remark("Timed out before the command ended. It and the pilot have been removed.")
+    elif check.timed_out:
         reason = f" ({pilot['reason']})" if pilot["reason"] else ""
         remark(f"Timed out with the pilot still {pilot['phase']}{reason}. It has been removed.")
     else:

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 
 from glidepool.cli.options import add_json, natural, positive
 from glidepool.cli.terminal import print_json, print_table, say, warn
-from glidepool.cli.wording import count, duration, moment
+from glidepool.cli.wording import count, duration, moment, pilot_size
 from glidepool.client.pool import Pool
 from glidepool.model.siteapi import SitePilot
 
@@ -33,8 +33,10 @@ def site_pilots(pool: Pool, args: Namespace) -> int:
     if args.json:
         print_json(pilots)
     elif pilots:
-        header = ">ID", "SITE", "BATCH ID", "STATE", "NODE", "SUBMITTED", ">WAITED", ">RAN"
-        print_table((*header, ">RUNNING", ">FINISHED", "REASON"), map(_row, pilots))
+        header = ">ID", "SITE", "SHAPE", "BATCH ID", "STATE", "SIZE", "NODE", "SUBMITTED"
+        print_table(
+            (*header, ">WAITED", ">RAN", ">RUNNING", ">FINISHED", "REASON"), map(_row, pilots)
+        )
     else:
         say("No pilots yet." if args.all else "No pilots. For those that have ended, add --all.")
     return 0
@@ -43,7 +45,8 @@ def site_pilots(pool: Pool, args: Namespace) -> int:
 def _row(pilot: SitePilot) -> tuple[object, ...]:
     started, end = pilot["started"], pilot["ended"] or time.time()
     return (
-        *(pilot["id"], pilot["site"], pilot["batch_id"] or "", _state(pilot), pilot["node"]),
+        *(pilot["id"], pilot["site"], pilot["shape"], pilot["batch_id"] or "", _state(pilot)),
+        *(pilot_size(pilot["cpus"], pilot["gpus"]), pilot["node"]),
         moment(pilot["submitted"]),
         duration(max((started or end) - pilot["submitted"], 0)),
         duration(max(end - started, 0)) if started else "",

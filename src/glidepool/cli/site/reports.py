@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping
 
 from glidepool.cli.options import add_json
 from glidepool.cli.terminal import paragraph, print_json, print_table, say, terminal_width
-from glidepool.cli.wording import count, duration, moment, size
+from glidepool.cli.wording import count, duration, moment, pilot_size
 from glidepool.client.pool import Pool
 from glidepool.client.results import PHASES
 from glidepool.model.home import Home
-from glidepool.model.siteapi import DowntimeInfo, SiteInfo, SiteJobs, SiteTotals
+from glidepool.model.siteapi import BudgetInfo, DowntimeInfo, SiteInfo, SiteJobs, SiteTotals
 
 _HOW_TO_ADD = """The pool has no sites. Add a table like this one to {settings}:
 
@@ -44,7 +44,13 @@ def site_list_arguments(parser: ArgumentParser) -> None:
   RUNNING     started, as the site has it
   REGISTERED  joined the pool
   BUSY        running a job
-WASTED is the core time of pilots that no job used."""
+WASTED is the core time of pilots that no job used.
+
+columns, in core-hours or GPU-hours since the budget's period began:
+  CHARGED     held by pilots
+  USEFUL      used by jobs, in attempts that were not lost
+  COMMITTED   yet to be charged, if every pilot runs to its walltime
+  LEFT        the budget, less what is charged and committed"""
 
 
 def site_list(pool: Pool, args: Namespace) -> int:
@@ -57,22 +63,65 @@ def site_list(pool: Pool, args: Namespace) -> int:
         levels = (f">{level.upper()}" for level in _LEVELS)
         header = ("SITE", "KIND", "STATE", "PILOT", *levels, ">WASTED", "DOWNTIME")
         print_table(header, map(_site_row, sites))
+        _print_shapes(sites)
+        _print_hours(sites)
         for site in sites:
             _print_notes(site["name"], _troubles(site))
     return 0
 
 
 def _site_row(site: SiteInfo) -> tuple[object, ...]:
-    shape = [count(site["cpus"], "core"), size(site["memory_mib"])]
-    shape += [count(site["gpus"], "GPU")] if site["gpus"] else []
+    shape = pilot_size(site["cpus"], site["gpus"], site["memory_mib"])
+    shape = count(len(site["shapes"]), "shape") if site["shapes"] else shape
     narrow = 0 < terminal_width() < _WIDE
-    kind, pilot = ("", "") if narrow else (site["kind"], ", ".join(shape))
+    kind, pilot = ("", "") if narrow else (site["kind"], shape)
     return (
         *(site["name"], kind, site["state"], pilot),
         *(site["requested"], site["queued"], site["running"], site["registered"], site["busy"]),
         _wasted(site["totals"]),
         period(min(site["downtimes"], key=lambda each: each["start"])) if site["downtimes"] else "",
     )
+
+
+def _print_shapes(sites: list[SiteInfo]) -> None:
+    rows = [
+        (
+            f"{site['name']}/{shape['name']}",
+            pilot_size(shape["cpus"], shape["gpus"], shape["memory_mib"]),
+            *(duration(shape["walltime"]), shape["queued"], shape["running"]),
+        )
+        for site in sites
+        for shape in site["shapes"]
+    ]
+    if rows:
+        say("")
+        print_table(("SHAPE", "PILOT", ">WALLTIME", ">QUEUED", ">RUNNING"), rows)
+
+
+def _print_hours(sites: list[SiteInfo]) -> None:
+    rows = [
+        (site["name"], unit, *_hours_row(hours))
+        for site in sites
+        for unit, hours in (("core", site["core_hours"]), ("GPU", site["gpu_hours"]))
+        if hours["charged"] or hours["committed"] or hours["limit"] is not None
+    ]
+    if rows:
+        say("")
+        figures = ">CHARGED", ">USEFUL", ">COMMITTED", ">BUDGET", ">LEFT"
+        print_table(("SITE", "HOURS", *figures), rows)
+
+
+def _hours_row(hours: BudgetInfo) -> tuple[str, ...]:
+    charged, useful, limit = hours["charged"], hours["useful"], hours["limit"]
+    share = f" ({useful / charged:.0%})" if charged else ""
+    spent = _hours(charged), _hours(useful) + share, _hours(hours["committed"])
+    if limit is None:
+        return *spent, "", ""
+    return *spent, _hours(limit), _hours(max(limit - charged - hours["committed"], 0))
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.0f}" if hours >= 100 else f"{round(hours, 3):.3g}"
 
 
 def _wasted(totals: SiteTotals) -> str:
