@@ -8,8 +8,10 @@ from collections import deque
 from functools import partial
 
 from .allocation import Terms
+from .apptainer import Apptainer
 from .attempt import Attempt
 from .clock import now
+from .environment import Environments
 from .errors import PilotError
 from .guardian import Guardian
 from .launch import Launcher
@@ -39,6 +41,7 @@ class Agent:
         directory: WorkDir,
         guardian: Guardian,
         terms: Terms,
+        apptainer: Apptainer | None,
     ) -> None:
         self._hello, self._guardian, self._terms = hello, guardian, terms
         self._loop = loop = Loop()
@@ -48,12 +51,14 @@ class Agent:
             loop,
             server,
             self._trees,
-            Launcher(directory.number, hello["gpus"], terms.environment),
+            Launcher(directory.number),
             directory.path,
             cache_bytes=hello["resources"]["Disk"] * 1024 // 4,
             send=self._link.send,
             in_batch=terms.in_batch,
             methods=terms.methods,
+            environments=Environments(hello["gpus"], terms.environment),
+            apptainer=apptainer,
         )
         self._attempts: dict[AttemptId, Attempt] = {}
         self._waiting: deque[Attempt] = deque()

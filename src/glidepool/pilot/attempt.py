@@ -11,12 +11,14 @@ from .cargo import Cargo
 from .checkpoints import Checkpoints
 from .errors import AttemptError, blame
 from .inputs import Staging
+from .launch import Command
 from .link import encode
 from .loop import Callback, Timer
 from .node import Node
 from .outputs import Harvest
 from .program import Program
 from .protocol import Cause, Ended, Failure, File, Run
+from .runtime import Runtime, needs_runtime
 from .scratch import Scratch, TooSlow
 from .transfer import Blobs, Wanted
 
@@ -36,6 +38,7 @@ class Attempt:
         "_parting",
         "_pausing",
         "_run",
+        "_runtime",
         "_scratch",
         "_staging",
         "_timers",
@@ -50,6 +53,7 @@ class Attempt:
         self._scratch: Scratch | None = None
         self._staging: Staging | None = None
         self._cargo = Cargo(run)
+        self._runtime: Runtime | None = None
         self.program = Program(node)
         self._checkpoints = Checkpoints.of(run)
         self._parting: list[File] | None = None
@@ -140,8 +144,19 @@ class Attempt:
         self._bytes_in, self._staging = self._staging.bytes, None
         if failure or self.failure:
             self._fail(failure)
+        elif needs_runtime(self._run):
+            assert self._scratch
+            self._runtime = Runtime(self._node, self._run, self._scratch.path, self._prepared)
+            self._runtime.prepare()
         else:
             self._start()
+
+    def _prepared(self, outcome: Command | Failure) -> None:
+        if isinstance(outcome, Command):
+            self.program.command = outcome
+            self._start()
+        else:
+            self._fail(outcome)
 
     def _start(self, tries: int = 1) -> None:
         assert self._scratch
@@ -197,6 +212,7 @@ class Attempt:
             self._execute_limit.cancel()
         if not self.failure and (excess := meter.excess()):
             self.failure = {"cause": "memory", "message": excess, "errno": 0}
+        self.failure = self.failure or self.program.container_failure(self._run)
         if not self.failure and (doubt := self.program.doubt()):
             self._after(doubt, self._settle)
         else:
@@ -248,6 +264,9 @@ class Attempt:
         for timer in self._timers:
             timer.cancel()
         self.program.streams.close()
+        if self._runtime:
+            self._runtime.release()
+            self._runtime = None
         if self._scratch is None or not self._wanted():
             self._conclude(None)
             return
@@ -274,7 +293,7 @@ class Attempt:
         done: Callable[[Harvest | None], None],
     ) -> None:
         def slowly() -> Harvest:
-            with contextlib.closing(Blobs(self._node.server, wanted)) as blobs:
+            with contextlib.closing(Blobs(self._node.server, wanted, self.id)) as blobs:
                 return gather(blobs)
 
         def failed(error: Exception) -> None:

@@ -74,6 +74,7 @@ def _interrupt_on_signals() -> None:
 
 def _serve(args: argparse.Namespace, ticket: Ticket) -> str:
     # Imported here, so that a command line that only lists our options does not load TLS.
+    from . import apptainer
     from .agent import Agent
     from .server import Server
 
@@ -103,6 +104,8 @@ def _serve(args: argparse.Namespace, ticket: Ticket) -> str:
     try:
         hello = _describe(args, directory)
         hello["attributes"] |= terms.methods.attributes()
+        if containers := apptainer.find(terms.environment, directory.path):
+            hello["attributes"] |= apptainer.ATTRIBUTES
         server.enrol(ticket["secret"], _ENROLMENT_PATIENCE)
         if args.ticket and os.path.isfile(args.ticket) and not args.ticket.startswith("/dev/fd"):
             with contextlib.suppress(OSError):  # it is spent, so a read-only copy does no harm
@@ -110,7 +113,7 @@ def _serve(args: argparse.Namespace, ticket: Ticket) -> str:
         os.chdir("/")
         offer = ", ".join(f"{name} {amount}" for name, amount in hello["resources"].items())
         log(f"offering {offer}, GPUs {len(hello['gpus'])}; scratch is in {directory.path}")
-        return Agent(server, hello, directory, guardian, terms).run()
+        return Agent(server, hello, directory, guardian, terms, containers).run()
     finally:
         hold_signals()
         guardian.finish()
@@ -147,7 +150,11 @@ def _terms(args: argparse.Namespace) -> Terms:
     leave_at, margin = allocation.time_to_leave(args.walltime, args.started)
     if leave_at is not None and leave_at <= now():
         raise PilotError("The walltime was used up before the pilot could join the pool.")
-    passed = {name: os.environ[name] for name in args.pass_env if name in os.environ}
+    # A site's script keeps copies, since whatever starts Python may change the variables.
+    values = {
+        name: os.environ.get(f"gp_job_{name}", os.environ.get(name)) for name in args.pass_env
+    }
+    passed = {name: value for name, value in values.items() if value is not None}
     methods = find_methods(args.transfer_plugin, os.environ)
     return Terms(args.idle_exit, leave_at, margin, args.batch, passed, methods)
 

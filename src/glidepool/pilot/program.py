@@ -6,14 +6,18 @@ import os
 import signal
 from typing import Callable
 
-from .errors import blame
+from .apptainer import complaint
+from .effort import public
+from .errors import AttemptError, blame
+from .launch import Command, explain_refusal, plain_command
 from .loop import Callback
 from .node import Node
-from .protocol import Ended, Run
+from .protocol import Ended, Failure, Run
 from .sampler import Meter
 from .scratch import JOB_AD, MACHINE_AD, Scratch
 from .signals import LEAVING_SIGNALS
 from .streams import Streams
+from .trees import Tree
 
 _CORE_DUMPED = 0x80
 _SIGNALLED = frozenset(
@@ -26,7 +30,7 @@ _SIGNAL_LAG = 0.25
 
 
 class Program:
-    __slots__ = ("_earlier_seconds", "_node", "meter", "streams")
+    __slots__ = ("_earlier_seconds", "_errors_from", "_node", "command", "meter", "streams")
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -34,6 +38,9 @@ class Program:
         self.meter: Meter | None = None
         """Of the latest start, with the usage of those before it."""
         self._earlier_seconds = 0.0
+        self.command: Command | None = None
+        """Set if it needs more than its executable and its variables."""
+        self._errors_from = 0
 
     def start(
         self, run: Run, scratch: Scratch, on_sample: Callable[[bool], None], on_gone: Callback
@@ -43,7 +50,7 @@ class Program:
         try:
             self._enter(run, scratch)
             stdio = self.streams.open(node, run, scratch.path, opened)
-            tree = node.launcher.launch(run, scratch.path, stdio, on_gone)
+            tree = self._launch(run, scratch.path, stdio, on_gone)
         finally:
             for fd in opened:
                 os.close(fd)
@@ -55,6 +62,33 @@ class Program:
         self.meter = meter
         node.trees.add(tree)
         node.sampler.add(meter)
+
+    def _launch(
+        self, run: Run, scratch: str, stdio: tuple[int, int, int], on_gone: Callback
+    ) -> Tree:
+        node = self._node
+        command = self.command or plain_command(
+            run, scratch, node.environments.on_host(run, scratch)
+        )
+        if command.contained:
+            self._errors_from = self.streams.length("stderr")
+        try:
+            return node.launcher.start(command, stdio, on_gone)
+        except (OSError, ValueError) as error:
+            raise explain_refusal(run["executable"], command.words[0], error) from None
+
+    def container_failure(self, run: Run) -> Failure | None:
+        """Once it has ended: whether Apptainer gave up without running it."""
+        assert self.meter
+        tree = self.meter.tree
+        if not tree.contained or not tree.status:
+            return None
+        self.streams.close()
+        _, errors = self.streams.read("stderr", self._errors_from)
+        if words := complaint(os.waitstatus_to_exitcode(tree.status), errors):
+            doing = f"run {run['executable'] or 'the job'} in the image {public(run['image'])}"
+            return AttemptError("exec", f"Cannot {doing}: {words}").failure
+        return None
 
     def _enter(self, run: Run, scratch: Scratch) -> None:
         try:

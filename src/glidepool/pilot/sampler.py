@@ -184,13 +184,14 @@ def _walk(meters: list[Meter]) -> None:
 def _measure(jobs: list[tuple[Tree, list[int]]]) -> list[_Reading]:
     readings: list[_Reading] = []
     doubtful = []
-    for tree, pids in jobs:
+    for tree, members in jobs:
         resident = peak = 0
         # Read what has been reaped first: a process that ends meanwhile must not count twice.
         user, system = tree.user_cpu, tree.system_cpu
-        for pid in pids:
+        for pid in members:
             if stat := proc.stat(pid):
                 user, system = user + stat.user_cpu, system + stat.system_cpu
+        for pid in (pids := tree.jobs_own(members)):
             status = proc.read(pid, "status")
             resident += proc.kib(status, "VmRSS")
             peak = max(peak, proc.kib(status, "VmHWM"))

@@ -207,14 +207,14 @@ class Scratches:
                 self._spare.append(scratch)
                 self._expiry = self._expiry or self._loop.after(_SPARE_SECONDS, self._drop_spares)
                 return
-        self._remove(scratch.path)
+        self.remove(scratch.path)
 
     def _drop_spares(self) -> None:
         self._expiry = None
         while self._spare:
-            self._remove(self._spare.pop().path)
+            self.remove(self._spare.pop().path)
 
-    def _remove(self, path: str) -> None:
+    def remove(self, path: str) -> None:
         self._cleaner.submit(
             partial(remove_tree, path),
             lambda _: None,

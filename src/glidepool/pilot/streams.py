@@ -206,6 +206,10 @@ class Streams:
         stream = self._streams.get(which)
         return stream.read(offset) if stream else (offset, b"")
 
+    def length(self, which: Stream) -> int:
+        offset, data = self.read(which, -1)
+        return offset + len(data)
+
     def close(self) -> None:
         for stream in self._streams.values():
             stream.close()

@@ -19,12 +19,18 @@ _PR_SET_CHILD_SUBREAPER = 36
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 _RSS_SLACK_KIB = 2048
 """The kernel's counts of resident pages are approximate."""
+_APPTAINER_KIB = 128 * 1024
+"""A peak below this may be Apptainer's own, and so says nothing about its job."""
+_APPTAINER_PROGRAMS = (
+    b"starter starter-suid squashfuse squashfuse_ll fuse-overlayfs fuse2fs gocryptfs".split()
+)
 
 
 class Tree:
     """The processes of one job. `on_gone` is called when the last has ended."""
 
     __slots__ = (
+        "contained",
         "mark",
         "memory_kib",
         "on_gone",
@@ -36,12 +42,22 @@ class Tree:
         "user_cpu",
     )
 
-    def __init__(self, pid: int, mark: int, started: float, on_gone: Callback) -> None:
+    def __init__(
+        self, pid: int, mark: int, started: float, on_gone: Callback, contained: bool = False
+    ) -> None:
+        self.contained = contained
         self.pid, self.mark, self.started, self.on_gone = pid, mark, started, on_gone
         self.status: int | None = None
         """The first process's wait status."""
         self.seconds = self.user_cpu = self.system_cpu = 0.0
         self.memory_kib = 0
+
+    def jobs_own(self, pids: list[int]) -> list[int]:
+        """Those of its processes that are not Apptainer's."""
+        if not self.contained:
+            return pids
+        others = [pid for pid in pids if pid != self.pid]
+        return [pid for pid in others if proc.read(pid, "comm")[:-1] not in _APPTAINER_PROGRAMS]
 
 
 def _nothing() -> None:
@@ -82,6 +98,11 @@ class Trees:
         if tree.status is not None:
             return  # what is left of it is being killed already
         members = self.census().get(tree, [])
+        if tree.contained and number != signal.SIGKILL and (own := tree.jobs_own(members)):
+            # Apptainer would repeat the signal, and its helpers would take the image away.
+            for pid in own:
+                proc.kill(pid, number)
+            return
         proc.kill(-tree.pid, number)
         for pid in members:
             with contextlib.suppress(OSError):
@@ -139,7 +160,8 @@ class Trees:
             _, status, usage = os.wait4(child, 0)
             tree.user_cpu += usage.ru_utime
             tree.system_cpu += usage.ru_stime
-            if self._beyond_footprint(usage.ru_maxrss):
+            doubtful = tree.contained and usage.ru_maxrss < _APPTAINER_KIB
+            if not doubtful and self._beyond_footprint(usage.ru_maxrss):
                 tree.memory_kib = max(tree.memory_kib, usage.ru_maxrss)
             if first:
                 first.status, first.seconds = status, now() - first.started

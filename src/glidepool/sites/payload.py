@@ -87,6 +87,7 @@ def _shell_settings(settings: SiteSettings, checksum: str) -> str:
         "python_sha256": python_checksum.lower(),
         "sha256": checksum,
         "options": " ".join(options),
+        "plugins": " ".join(quote(f"--transfer-plugin={p}") for p in settings.transfer_plugins),
     }
     functions = {
         "expand_work_dir": _expansion(settings.work_dir),

@@ -70,7 +70,11 @@ gp_before_setup() {
 gp_after_setup() {
     IFS=" 	$gp_newline"
     gp_catch_signals
-    gp_exported=$(export -p | gp_changed_names)
+    # The copies are for jobs: a wrapper around the pilot's Python may change the originals.
+    for gp_name in $(export -p | gp_changed_names); do
+        eval "[ -z \"\${$gp_name+set}\" ] || export gp_job_$gp_name=\"\$$gp_name\""
+        gp_exported="$gp_exported --pass-env=$gp_name"
+    done
 }
 
 # Unlike set -e, this spares the files that setup sources, which are seldom fit for it.
@@ -86,7 +90,7 @@ gp_changed_names() {
         gp_name=${gp_name##* }
         case $gp_name in
         '' | *[!A-Za-z0-9_]* | gp_* | _ | PWD | OLDPWD | SHLVL) ;;
-        *) printf '%s\n' "--pass-env=$gp_name" ;;
+        *) printf '%s\n' "$gp_name" ;;
         esac
     done
 }
@@ -209,11 +213,12 @@ gp_start_pilot() {
     gp_wait_for "$gp_python" -I -S -c "$gp_unpack" "$gp_script" "$gp_bundle" "$gp_sha256" ||
         gp_fail "Cannot unpack the pilot in $gp_work_dir"
     gp_step "starting the pilot with $gp_python"
+    eval "set -- $gp_plugins"
     # With exec, a signal for this script reaches the pilot, and the pilot removes the bundle.
     # shellcheck disable=SC2086
     exec "$gp_python" -I -S -X utf8 "$gp_bundle/pilot.pyz" --batch --bundle="$gp_bundle" \
         --ticket="$gp_bundle/ticket" --work-dir="$gp_work_dir" --node="$gp_node" \
-        --started="$gp_started" $gp_options $gp_exported </dev/null
+        --started="$gp_started" $gp_options $gp_exported "$@" </dev/null
 }
 
 gp_probe='import sys

@@ -1,0 +1,189 @@
+"""What a job's program runs in: an environment or a container, and its credentials."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Hashable
+from typing import Any, Callable
+
+from . import apptainer
+from .activation import enter_conda, enter_virtualenv
+from .effort import Trouble
+from .environment import Variables
+from .errands import Shared
+from .errors import AttemptError, blame
+from .keys import Keys
+from .launch import Command, plain_command
+from .node import Node
+from .protocol import Failure, Run
+
+_FIELDS = frozenset({"conda", "virtualenv", "image", "credentials"})
+_FILE_VARIABLES = {"proxy": "X509_USER_PROXY", "token": "BEARER_TOKEN_FILE"}
+
+
+def needs_runtime(run: Run) -> bool:
+    return not _FIELDS.isdisjoint(run)
+
+
+class Runtime:
+    """Calls `done` once, with the command or the failure, unless it is released before that."""
+
+    def __init__(
+        self, node: Node, run: Run, scratch: str, done: Callable[[Command | Failure], None]
+    ) -> None:
+        self._node, self._run, self._scratch, self._done = node, run, scratch, done
+        self._directory = run.get("iwd", scratch)
+        self._annex = f"{scratch}.annex"
+        """For files that must not pass for the job's outputs."""
+        self._shared: Shared[Any] | None = None
+        self._image = ""
+        self._pending = True
+
+    def prepare(self) -> None:
+        run = self._run
+        try:
+            if "image" in run:
+                self._shared = self._find_image(run["image"])
+            elif name := run.get("conda"):
+                job = self._node.environments.on_host(run, self._scratch)
+                wanted = self._absolute(name) if "/" in name else name
+                self._shared = self._node.condas.activate(wanted, job)
+        except AttemptError as error:
+            self._finish(error.failure)
+            return
+        if self._shared:
+            self._shared.join(self._ready)
+        else:
+            self._ready()
+
+    def release(self) -> None:
+        self._pending = False
+        if self._shared:
+            self._shared.leave(self._ready)
+        if self._image and self._node.images:
+            self._node.images.trim()
+        self._node.scratches.remove(self._annex)
+
+    def _absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self._directory, path))
+
+    def _find_image(self, name: str) -> Shared[str] | None:
+        doing, images = f"use the image {name}", self._node.images
+        if not images:
+            raise AttemptError("exec", f"Cannot {doing}: this node has no Apptainer that works")
+        if "conda" in self._run or "virtualenv" in self._run:
+            problem = "a job cannot have both a container and a conda or virtual environment"
+            raise AttemptError("exec", f"Cannot {doing}: {problem}", errno.EINVAL)
+        if "://" in name:
+            self._image = name
+            return images.get(name, name, name)
+        try:
+            self._image = os.path.realpath(self._absolute(name))
+            status = os.stat(self._image)
+        except (OSError, ValueError) as error:
+            raise blame("exec", doing, error) from None
+        if stat.S_ISDIR(status.st_mode):
+            return None
+        key: Hashable = (self._image, status.st_size, status.st_mtime_ns)
+        for file in self._run.get("inputs", ()):
+            if file["name"] == name and "link" not in file:
+                key = file.get("digest") or (
+                    file.get("url"),
+                    self._run["attempt"].partition(".")[0],
+                )
+        return images.get(key, name, self._image)
+
+    def _ready(self) -> None:
+        if not self._pending:
+            return
+        outcome: Command | Failure
+        try:
+            if self._shared and self._shared.failure:
+                outcome = self._shared.failure.copy()
+            else:
+                outcome = self._in_container() if self._image else self._on_host()
+        except AttemptError as error:
+            outcome = error.failure
+        except OSError as error:
+            outcome = blame("node", "prepare the job's surroundings", error).failure
+        self._finish(outcome)
+
+    def _finish(self, outcome: Command | Failure) -> None:
+        self._pending = False
+        self._done(outcome)
+
+    def _on_host(self) -> Command:
+        run = self._run
+        variables = self._node.environments.on_host(run, self._scratch)
+        if self._shared and self._shared.value:
+            enter_conda(self._shared.value, variables)
+            variables.update(self._node.environments.fixed(run, self._scratch))
+        if path := run.get("virtualenv"):
+            enter_virtualenv(self._absolute(path), variables)
+        variables.update(self._credentials())
+        command, name = plain_command(run, self._scratch, variables), run["executable"]
+        if "/" not in name and (environment := run.get("virtualenv") or run.get("conda")):
+            path = ":".join(map(self._absolute, variables["PATH"].split(":")))
+            if not (found := shutil.which(name, path=path)):
+                message = (
+                    f"Cannot execute {name}: it is not in {environment}, nor elsewhere on PATH"
+                )
+                raise AttemptError("exec", message, errno.ENOENT)
+            command.words[0] = found
+        return command
+
+    def _in_container(self) -> Command:
+        run, tool = self._run, self._node.apptainer
+        assert tool
+        inside = {**self._node.environments.in_container(run, self._scratch), **self._credentials()}
+        os.makedirs(temporary := f"{self._annex}/container", 0o700)
+        options = [
+            *("--home", self._scratch, "--pwd", self._directory, "--workdir", temporary),
+            *apptainer.mounts(self._visible(inside)),
+            *(["--nv"] if run.get("gpus") else []),
+            (self._shared and self._shared.value) or self._image,
+        ]
+        if program := run["executable"]:
+            words = tool.command("exec", *options, program, *run["arguments"])
+        else:
+            words = tool.command("run", *options, *run["arguments"])
+        return Command(words, tool.passing(inside), contained=True)
+
+    def _visible(self, inside: Variables) -> list[str]:
+        """Besides scratch, which is its home."""
+        run = self._run
+        paths = [*run.get("mounts", ()), *([run["iwd"]] if "iwd" in run else [])]
+        for file in run.get("inputs", ()):
+            if link := file.get("link"):
+                paths += [link, os.path.realpath(link)]
+        for name in (*_FILE_VARIABLES.values(), "AWS_SHARED_CREDENTIALS_FILE"):
+            path = inside.get(name, "")
+            if path.startswith("/") and os.path.dirname(path) != self._scratch:
+                paths += [path] if os.path.isfile(path) else []
+        return paths
+
+    def _credentials(self) -> Variables:
+        """They replace the job's own variables, which `getenv` fills with paths of another host."""
+        given = {kind: str(value) for kind, value in self._run.get("credentials", {}).items()}
+        variables = {}
+        if region := given.pop("s3_region", None):
+            variables = dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), region)
+        paths = {kind: f"{self._scratch}/{name}" for kind, name in given.items()}
+        variables.update({_FILE_VARIABLES[k]: paths[k] for k in _FILE_VARIABLES.keys() & paths})
+        if "s3_key_id" in paths and "s3_secret" in paths:
+            variables["AWS_SHARED_CREDENTIALS_FILE"] = self._write_aws_profile(Keys(paths))
+        return variables
+
+    def _write_aws_profile(self, keys: Keys) -> str:
+        try:
+            key, secret = keys.word("s3_key_id"), keys.word("s3_secret")
+        except Trouble as trouble:
+            raise AttemptError("input", str(trouble), trouble.errno) from None
+        os.mkdir(self._annex, 0o700)
+        path = f"{self._annex}/aws-credentials"
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+            file.write(f"[default]\naws_access_key_id = {key}\naws_secret_access_key = {secret}\n")
+        return path
