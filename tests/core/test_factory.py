@@ -4,6 +4,7 @@ import pytest
 from core.queues import run, site
 from msgspec.structs import replace
 
+from glidepool.core.backoff import quarantine
 from glidepool.model.settings import SiteSettings
 
 # Demand
@@ -420,3 +421,72 @@ def test_with_one_node_failures_are_believed(sites):
     while pilot.running:
         pilot.finish(code=1)
     assert jobs.phase == "failed" and len(grid.started) == 10
+
+
+def test_removing_the_job_on_trial_ends_the_suspicion(two_nodes):
+    grid, _, jobs, _, bad = two_nodes()
+    while bad.running:
+        bad.finish(code=1)
+    assert "is resting while a job that failed on its node" in jobs[9].why()
+    jobs.remove()
+    assert [grid.submit().id] == bad.running
+
+
+def test_pilots_that_keep_landing_on_a_quarantined_node_pause_their_site(sites):
+    grid, a = sites(a=site())
+    quarantine(a.site, "bad", "it fails jobs", grid.now)
+    grid.submit()
+    for _ in range(600):
+        run(grid, 1, a)
+        if a.queued:
+            a.retire(a.start(node="bad"))
+    assert a.ever == 5 and "in quarantine" in a.site.state.last_error
+
+
+def test_one_quick_job_does_not_keep_pilots_from_its_slow_siblings(sites):
+    grid, a = sites(a=site(max_pilots=1))
+    grid.submit(queue="queue 200")
+    run(grid, 2, a)
+    a.start().finish(seconds=0.1)
+    grid.engine.configure(replace(grid.settings, sites={"a": site()}), grid.now)
+    run(grid, 60, a)
+    assert len(a.queued) == 10
+
+
+def test_a_varied_cluster_that_cannot_run_hides_no_other_job(sites):
+    grid, a, b = sites(a=site(memory=8000), b=site())
+    a.down()
+    grid.submit('+DESIRED_Sites = "a"', "request_memory = $(Process) + 1", queue="queue 2500")
+    grid.submit()
+    run(grid, 15, a, b)
+    assert b.ever == 1
+
+
+def test_a_job_that_shuns_the_one_node_seen_still_gets_a_pilot(sites):
+    grid, a = sites(a=site())
+    grid.submit()
+    run(grid, 2, a)
+    a.start(node="n1")
+    grid.submit('requirements = Machine != "n1"')
+    run(grid, 5, a)
+    assert a.queued
+
+
+def test_a_pilot_that_is_removed_while_out_of_touch_is_dismissed_when_it_calls(sites):
+    grid, a = sites(a=site())
+    grid.submit()
+    run(grid, 2, a)
+    (pilot := a.start()).go_silent()
+    grid.engine.factory.remove(a.site, a.site.launches[pilot.id], grid.now)
+    grid.step()
+    pilot.connect()
+    assert pilot.dismissed
+
+
+def test_a_lowered_limit_cancels_queued_pilots(sites):
+    grid, a = sites(a=site())
+    grid.submit(queue="queue 10")
+    run(grid, 2, a)
+    grid.engine.configure(replace(grid.settings, sites={"a": site(max_pilots=2)}), grid.now)
+    grid.advance(1)
+    assert len(a.site.pending()) == 2

@@ -269,3 +269,29 @@ def test_a_lane_finds_the_first_job_under_any_amount_of_memory(sizes, data):
         if expected is not None:
             cluster.states[expected] = None
             del left[expected]
+
+
+def test_small_jobs_do_not_keep_a_large_one_from_a_slot_that_wants_only_large_ones(grid):
+    grid.start_pilot()
+    large = grid.start_pilot(memory=64000, Start="TARGET.RequestMemory >= 5000")
+    grid.submit("request_memory = $(Item)", queue="queue in (100, 4999, 5000)")
+    assert large.running == ["1.2"]
+
+
+def test_a_job_that_wants_a_small_slot_is_woken_by_one(grid):
+    grid.start_pilot(memory=64000)
+    job = grid.submit("requirements = TARGET.Memory < 16000")
+    assert grid.start_pilot(memory=8000).running == [job.id]
+
+
+def test_retried_jobs_keep_to_max_materialize(grid):
+    pilot = grid.start_pilot(cpus=8)
+    jobs = grid.submit("max_materialize = 2", queue="queue 6")
+    while pilot.running:
+        pilot.finish(code=1)
+    jobs.retry()
+    grid.crash_and_restart()
+    pilot.connect()
+    assert len(pilot.running) == 2 and "max_materialize = 2" in jobs[5].why()
+    pilot.finish_all()
+    assert jobs.phase == "succeeded"

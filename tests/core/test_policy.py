@@ -197,3 +197,17 @@ def test_a_job_past_its_allowed_time_is_told_how_to_get_more(grid, pilot):
     job = grid.submit("allowed_execute_duration = 600")
     pilot.finish(code=-15, failure=("execute_duration", "The program ran too long"))
     assert "glidepool edit 1.0 allowed_execute_duration=1200 &&" in job.why()
+
+
+def test_a_hold_reason_that_cuts_a_character_in_two_can_be_stored(grid):
+    job = grid.submit("periodic_hold = true", 'periodic_hold_reason = substr("données", 0, 5)')
+    assert job.attribute("HoldReason").startswith("donn")
+
+
+def test_a_job_that_ended_in_time_is_not_removed_while_its_outputs_are_delivered(grid, pilot):
+    job = grid.submit("periodic_remove = JobStatus == 2 && time() - EnteredCurrentStatus > 100")
+    grid.advance(90)
+    pilot.finish(outputs=True)
+    grid.advance(90)
+    job.deliver()
+    assert job.phase == "succeeded"

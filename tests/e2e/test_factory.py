@@ -1,10 +1,16 @@
 """The factory in a real server. Its pilots are local processes, and stand-ins make the faults."""
 
+import asyncio
+import json
 import os
+import re
 import time
 
 import pytest
 from processes import eventually, kill_server
+from simulated import SimulatedPilot
+
+from glidepool import GlidepoolError
 
 QUICK = {"idle_exit": "1s", "poll_interval": "1s"}
 
@@ -105,3 +111,29 @@ def test_a_job_cut_off_by_a_walltime_is_held_until_there_is_a_longer_one(pool_wi
     pool_with(here={"kind": "local", "walltime": "1h", "max_pilots": 1, **QUICK})
     pool.release(job)
     assert pool.wait(job, timeout=90).ok and site_named(pool, "here")["totals"]["failed"] == 0
+
+
+def test_a_pilot_that_is_cancelled_between_connecting_and_its_hello_gets_no_job(pool_with, home):
+    pool = pool_with(here={"kind": "local", "max_pilots": 1, "setup": "sleep 600", **QUICK})
+    job = pool.run(["true"])
+    script = eventually(lambda: next(home.glob("sites/here/**/*.sh"), None))
+    ticket = eventually(lambda: re.search(r'\{"url":.*\}', script.read_text(errors="replace")))
+
+    async def play_that_pilot():
+        async with SimulatedPilot(json.loads(ticket[0])) as pilot:
+            await pilot.enrol()
+            pilot.socket = await pilot.http.ws_connect("/v1/pilots/channel", headers=pilot.headers)
+            pool.sites.remove("here", all=True)
+            await pilot.send(pilot.hello)
+            return await pilot.receive("dismiss")
+
+    assert "cancelled" in asyncio.run(play_that_pilot())["reason"]
+    assert pool.job(job).attempts == 0
+
+
+def test_a_site_with_pilots_cannot_be_pointed_at_another_queue(pool_with):
+    pool = pool_with(here={"kind": "local", **QUICK})
+    pool.run(["sleep", "600"])
+    eventually(lambda: pool.info()["busy_cpus"] and pool.sites.pilots()[0]["batch_id"])
+    with pytest.raises(GlidepoolError, match="still has pilots"):
+        pool_with(here={"kind": "slurm"})

@@ -61,6 +61,8 @@ def test_a_site_reads_sizes_and_times_as_people_write_them(read):
         ('kind = "slurm"\nmemory = "16 gigs"', "sites.a.memory: '16 gigs' is not a size"),
         ('kind = "slurm"\nwalltime = "24:00"', "sites.a.walltime: '24:00' is not a length of time"),
         ('kind = "slurm"\ncpus = "8"', "sites.a.cpus: Expected a whole number, got text in quotes"),
+        ('kind = "slurm"\nwalltime = 24', 'walltime = 24 needs a unit, as in "24h"'),
+        ('kind = "slurm"\nattrs = { X = inf }', "must be a finite number"),
         ('kind = "slurm"\ncpus = 0', "sites.a.cpus: Expected a whole number >= 1"),
         ('kind = "slurm"\nvalidate = "true"', "sites.a.validate: Expected a list"),
         ('kind = "slurm"\naccount = "a\\nb"', "sites.a.account: Expected one line of text"),

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math
 import sys
-from bisect import insort
-from collections.abc import Iterable, Mapping
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from heapq import nsmallest
 from itertools import count
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from glidepool.core.waiting import Batch, Order
 from glidepool.model.state import Request
 
 _BATCHES_READ, _SHAPES_TRIED = 2000, 16
+_BATCHES_OF_A_LATER_CLUSTER = 16
 _ANSWER_LIFE = 60.0
 """Requirements may depend on the time."""
 
@@ -134,7 +136,9 @@ class Backlog:
         head = self._head(_BATCHES_READ)
         stale = max(self.sites_changed, now - _ANSWER_LIFE)
         due = {shape: batch for batch, shape, _ in head if shape.tried <= stale}
-        for shape in nsmallest(_SHAPES_TRIED, due, key=lambda shape: shape.tried):
+        turns: defaultdict[int, Iterator[int]] = defaultdict(count)  # Clusters take turns.
+        urgency = {shape: (shape.tried, next(turns[due[shape].cluster.id])) for shape in due}
+        for shape in nsmallest(_SHAPES_TRIED, due, key=urgency.__getitem__):
             shape.try_on(self._matchmaker, self._sites.values(), due[shape], now)
         self.complete = all(shape.tried > -math.inf for shape in due)
         firsts: dict[object, tuple[Batch, list[Fit]]] = {}
@@ -149,16 +153,24 @@ class Backlog:
         return [Group(*firsts[key], jobs) for key, jobs in sizes.items()]
 
     def _head(self, most: int) -> list[tuple[Batch, _Shape, int]]:
-        """Lets go of the batches on the way that no longer wait."""
-        lanes, head, kept, read = self._matchmaker.lanes, [], [], 0
-        for entry in self._entries:
+        """So many, then a few of each later cluster: jobs that cannot run must not hide those.
+
+        Lets go of the batches on the way that no longer wait.
+        """
+        entries, lanes = self._entries, self._matchmaker.lanes
+        head: list[tuple[Batch, _Shape, int]] = []
+        read, taken, lapsed = 0, Counter[int](), set[int]()
+        while read < len(entries) and len(head) < 2 * most:
+            (priority, cluster, _), serial, batch, shape = entries[read]
             read += 1
-            _, _, batch, shape = entry
             # When jobs are classed afresh, new batches in new lanes take the place of the old.
-            if (size := batch.size()) and lanes.get(batch.lane.key) is batch.lane:
-                head.append((batch, shape, size))
-                kept.append(entry)
-                if len(kept) == most:
-                    break
-        self._entries[:read] = kept
+            if not (size := batch.size()) or lanes.get(batch.lane.key) is not batch.lane:
+                lapsed.add(serial)
+                continue
+            head.append((batch, shape, size))
+            taken[cluster] += 1
+            if len(head) >= most and taken[cluster] >= _BATCHES_OF_A_LATER_CLUSTER:
+                read = bisect_left(entries, ((priority, cluster + 1, 0),), read)
+        if lapsed:
+            entries[:read] = [entry for entry in entries[:read] if entry[1] not in lapsed]
         return head

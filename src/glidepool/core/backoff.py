@@ -16,7 +16,9 @@ def strike(site: Site, launch: Launch, now: float) -> None:
     state.strikes, state.struck, state.last_error = state.strikes + 1, now, launch.error
     if state.paused and launch.requested < state.paused[0]:
         return  # It was sent with the one that caused this pause.
-    if state.strikes >= _STRIKES_WHILE_WORKING or not site.joined():
+    if state.strikes >= _STRIKES_WHILE_WORKING or all(
+        p.unavailable or p.id == launch.id for p in site.joined()
+    ):
         state.paused = now, now + site.settings.backoff * 2 ** min(state.pauses, _DOUBLINGS)
         state.pauses += 1
         site.wanted = 0

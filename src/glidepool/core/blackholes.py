@@ -26,7 +26,7 @@ from glidepool.core.transitions import apply, enter
 from glidepool.model.events import Refunded, Released, Retried
 
 _JOBS_IN_A_ROW = 3
-_LONGEST_TRIAL = 1800.0
+_LONGEST_TRIAL, _LONGEST_VERDICT = 1800.0, 86400.0
 _NODES_REMEMBERED = 10_000
 _CURABLE_HOLDS = (HoldCode.EXEC, HoldCode.OUTPUT, HoldCode.POLICY)
 
@@ -87,6 +87,11 @@ class BlackHoles:
 
     def convict(self, now: float) -> list[Site]:
         """Act on the trials that succeeded, and return the sites that changed."""
+        for (number, proc), record in list(self._trials.items()):
+            cluster = self._ledger.clusters.get(number)
+            pending = cluster and cluster.states[proc].phase in ("idle", "running")
+            if not pending or now > record.suspect_until + _LONGEST_VERDICT:
+                self._clear(self._trials.pop((number, proc)))
         guilty, self._guilty = self._guilty, []
         for record in guilty:
             self._records.pop((record.site.family, record.node), None)
@@ -123,9 +128,13 @@ class BlackHoles:
 
     def _acquit(self, record: _Record, cluster: Cluster) -> None:
         self._fail_anywhere.add(cluster)
+        record.enough *= 2
+        self._clear(record)
+
+    def _clear(self, record: _Record) -> None:
         record.failures.clear()
         record.attempts.clear()
-        record.enough, record.suspect_until = record.enough * 2, 0.0
+        record.suspect_until = 0.0
         for pilot in self._pilots_on(record):
             self._fleet.rest(pilot, None)
 

@@ -148,6 +148,10 @@ class Classes:
         own += ("usessharedpaths", "glidein_trial")
         return [*own, *self._asked_of_jobs, *request_keys(self.resources)]
 
+    @property
+    def slots_read_sizes(self) -> bool:
+        return not _SIZES.isdisjoint(self._asked_of_jobs)
+
     def add_pilot(self, pilot: Pilot) -> bool:
         news = self.learn_from(pilot)
         self._place(pilot)

@@ -106,6 +106,11 @@ class Cluster:
         states = self.states
         return [proc for proc in procs if states[proc] is state]
 
+    @property
+    def runs_its_most(self) -> bool:
+        """Jobs that are retried were let in long ago, and must still keep to `max_materialize`."""
+        return 0 < self.max_queued <= self.tally.placed
+
     def full_throttle(self) -> tuple[str, int] | None:
         """The command that keeps the next job back, and its value."""
         queued = self.admitted_tally.queued

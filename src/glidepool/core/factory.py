@@ -233,7 +233,7 @@ class Factory:
             self.launches.check_deadlines(site, now)
             shut = self._closing or site.retired or site.downtime(now)
             site.wanted = 0 if shut else min(needs[name].new, site.room(now))
-            self._keep_within_budget(site, now)
+            self._keep_within_limits(site, now)
             for launch in site.pending():
                 since = unneeded.get(launch.id, now)
                 if shut:
@@ -253,12 +253,14 @@ class Factory:
         latest = now + (_LATEST if self._backlog.complete else _SOONEST)
         self.next_plan = min([latest, *(t for t in pauses if t > now)]) if busy else None
 
-    def _keep_within_budget(self, site: Site, now: float) -> None:
-        """Only a budget that has been lowered can be overdrawn."""
+    def _keep_within_limits(self, site: Site, now: float) -> None:
+        """Only a limit or a budget that has been lowered can be passed."""
         queued = [launch for launch in site.pending() if not launch.started]
         if queued and not any(x.cancelled and x.ended is None for x in site.unsettled()):
-            overdrawn = -min(site.affords(now)[0], 0)
-            for launch in queued[::-1][: int(overdrawn)]:
+            live, settings = [x for x in site.unsettled() if x.ended is None], site.settings
+            over_queued = sum(x.started is None for x in live) - settings.max_queued
+            excess = max(len(live) - settings.max_pilots, over_queued, -site.affords(now)[0], 0)
+            for launch in queued[::-1][: int(excess)]:
                 self.launches.cancel(site, launch, now)
 
     def _retire(self, site: Site) -> None:

@@ -123,14 +123,11 @@ class Fleet:
         self._ledger.changes.pilots[pilot.id] = None
 
     def drain(self, pilot: Pilot, draining: bool, evict: bool = False) -> None:
-        pilot.state = self._ledger.changes.pilots[pilot.id] = replace(
-            pilot.state, draining=draining
-        )
+        evicting = draining and (evict or pilot.state.evicting)
+        pilot.state = replace(pilot.state, draining=draining, evicting=evicting)
+        self._ledger.changes.pilots[pilot.id] = pilot.state
         self._matchmaker.refresh(pilot)
-        if draining and evict:
-            self._ledger.effects.append(Dismiss(pilot, "drained"))
-        else:
-            self.dismiss_if_drained(pilot)
+        self.dismiss_if_drained(pilot)
 
     def resize(self, pilot: Pilot, cpus: int, now: float) -> None:
         """Jobs that no longer fit run on, and nothing starts until enough of them have ended."""
@@ -145,7 +142,7 @@ class Fleet:
         self._matchmaker.refresh(pilot)
 
     def dismiss_if_drained(self, pilot: Pilot) -> None:
-        if pilot.state.draining and not pilot.tenants:
+        if pilot.state.evicting or (pilot.state.draining and not pilot.tenants):
             self._ledger.effects.append(Dismiss(pilot, "drained"))
 
     def rest(self, pilot: Pilot, why: str | None, until: float = 0.0) -> None:

@@ -42,7 +42,10 @@ class Launches:
         size = site.sizes.pop(0) if site.sizes and not trial else site.full_size
         launch = site.launches[id] = Launch(id, site.name, size.cpus, now, trial, token=token)
         launch.memory, launch.gpus = size.memory, size.gpus
-        launch.walltime = float(site.settings.walltime)
+        launch.walltime, launch.whereabouts = (
+            float(site.settings.walltime),
+            site.settings.whereabouts,
+        )
         site.wanted = max(site.wanted - (not trial), 0)
         self.save(site, launch)
         return launch
@@ -84,7 +87,9 @@ class Launches:
                     launch.charged_from = asked
                 self._update(site, launch, status, now)
             elif launch.batch_id or launch.registered:
-                self._over(site, launch, "ended", now)
+                # If the settings changed while the pool was down, this is not the queue it is in.
+                moved = launch.whereabouts != site.settings.whereabouts
+                self._over(site, launch, "lost" if moved else "ended", now)
             elif asked > launch.requested + _UNCONFIRMED_FOR:
                 self._fail(site, launch, "The site never confirmed it, and does not list it", now)
                 self._end(site, launch, now)
@@ -95,9 +100,9 @@ class Launches:
         return {id: status.batch_id for id, status in unfinished if id not in live}
 
     def call_failed(self, site: Site, error: str, now: float) -> None:
-        failures = site.outage.failures + 1 if site.outage else 1
-        pause = min(_FIRST_RETRY * 2 ** min(failures - 1, 20), _LAST_RETRY)
-        site.outage, site.surveyed, site.wanted = Outage(error, now + pause, failures), False, 0
+        pause = min(_FIRST_RETRY * 2 ** min(site.failed_calls, 20), _LAST_RETRY)
+        site.failed_calls += 1
+        site.outage, site.surveyed, site.wanted = Outage(error, now + pause), False, 0
 
     def login_failed(self, site: Site, error: str) -> None:
         for shape in site.siblings:
@@ -137,12 +142,17 @@ class Launches:
         launch.machine = pilot.state.machine if launch.trial else None
         site.count("registered")
         self._learn_wait(site, now - launch.requested)
-        site.state.paused = None
+        if cause := site.quarantined(now).get(pilot.node):
+            self._fail(
+                site, launch, f"It landed on {pilot.node}, which is in quarantine: {cause}", now
+            )
+        else:
+            site.state.paused = None
         self.save(site, launch)
 
     def left(self, site: Site, launch: Launch, pilot: Pilot, now: float) -> None:
         launch.left, launch.died = now, not pilot.leaving
-        if pilot.leaving:
+        if pilot.leaving and not launch.error:
             backoff.did_well(site, launch)
         self.save(site, launch)
 
@@ -172,7 +182,10 @@ class Launches:
         if status.phase == "running":
             self._started(site, launch, now)
         elif status.phase == "stuck" and not (launch.registered or launch.cancelled):
-            self._fail(site, launch, f"It was stuck in the site's queue: {status.reason}", now)
+            gpus = f", gpus = {launch.gpus}" if launch.gpus else ""
+            asked = f"cpus = {launch.cpus}{gpus}, memory = {launch.memory}MB, walltime = {length(launch.walltime)}"
+            stuck = f"It was stuck in the site's queue: {status.reason} (it asked for {asked})"
+            self._fail(site, launch, stuck, now)
             self.cancel(site, launch, now)
         elif status.phase not in ("queued", "stuck"):
             self._over(site, launch, status.phase, now)

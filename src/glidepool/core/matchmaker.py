@@ -31,6 +31,7 @@ from glidepool.model.state import JobState, Placement, Request
 _BATCHES_PER_PASS = 500
 _MATCHES_PER_PASS = 2000
 _SIZES_TRIED_PER_LANE = 8
+_LANES_BY_EXACT_SIZE = 1000
 _VOLATILE_INTERVAL = 1.0
 _QUICK_RERUNS, _RERUN_EVERY = 25, 1.0
 _OWN_KEYS = ("jobprio", "deferraltime", "expireunmatched")
@@ -112,8 +113,18 @@ class Matchmaker:
         jobs, fixed = self.classes.classify(job), self.classes.fixed_request(job)
         request = fixed or Request()
         priority = lookup(job, "jobprio", None, job.now)
-        size = (request.cpus, request.other, request.seconds, request.disk.bit_length())
-        key = (jobs, request.limits, size if fixed else job.cluster.id)
+        size: tuple[object, ...] = (
+            request.cpus,
+            request.other,
+            request.seconds,
+            request.disk.bit_length(),
+        )
+        # A lane is searched from large jobs to small, which fails if a slot wants only large ones.
+        if self.classes.slots_read_sizes:
+            exact = len(self.lanes) < _LANES_BY_EXACT_SIZE
+            size += (request.memory, request.disk) if exact else (request.memory.bit_length(),)
+        own = job.cluster.id if job.cluster.max_queued or not fixed else None
+        key = (jobs, request.limits, fixed and size, own)
         lane = self.lanes.get(key)
         batch = Batch(
             job.cluster,
@@ -166,9 +177,11 @@ class Matchmaker:
         if self.classes.add_pilot(pilot):
             self.forget_jobs()
             return True
-        peers = self.classes.slot_class[pilot.id].pilots.values()
-        if not any(peer is not pilot and _covers(peer, pilot) for peer in peers):
-            for lane in self.lanes.values():
+        slots = self.classes.slot_class[pilot.id]
+        peers = (peer for peer in slots.pilots.values() if peer is not pilot)
+        nothing_new = not slots.residual and any(_covers(peer, pilot) for peer in peers)
+        for lane in self.lanes.values():
+            if lane.jobs.residual or not nothing_new:
                 lane.unpark()
                 self._live_lanes[lane] = None
         return False
@@ -224,7 +237,7 @@ class Matchmaker:
                     self._wake_at = now
                     return
                 batch, job = head[1], Job(head[1].cluster, order[2], now)
-                if self.limits.obstacle(batch.request):
+                if self.limits.obstacle(batch.request) or batch.cluster.runs_its_most:
                     continue
                 budget -= 1
                 if match := self._place(job, batch, tier):

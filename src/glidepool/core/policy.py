@@ -31,6 +31,7 @@ class HoldCode(IntEnum):
     EXECUTE_DURATION = 47
 
 
+_LONGEST_REASON = 4000
 _REST_AFTER_HOLD = 1.0
 """Or a hold and a release that both stay true would take turns as fast as the disk allows."""
 _FOR_PHASE: dict[Phase, tuple[str, ...]] = {
@@ -48,6 +49,8 @@ PERIODIC_KEYS = frozenset(key for keys in _FOR_PHASE.values() for key in keys)
 def periodic_keys(job: Job) -> list[str]:
     """The policies that may yet act on a job in this state."""
     if job.state.phase in FINISHED and not job.state.kept:
+        return []
+    if job.state.phase == "running" and job.state.verdict:  # It has ended: only delivery is left.
         return []
     patterns = job.cluster.template.patterns
     keys = _FOR_PHASE[job.state.phase]
@@ -122,6 +125,8 @@ def _holds(job: Job, key: str) -> bool:
 
 def _hold(job: Job, key: str) -> Held:
     reason = lookup(job, f"{key}reason", None, job.now)
+    if isinstance(reason, str):  # `substr` counts bytes, so it can cut a character in two.
+        reason = reason[:_LONGEST_REASON].encode(errors="replace").decode()
     subcode = lookup(job, f"{key}subcode", None, job.now)
     return Held(
         reason if isinstance(reason, str) and reason else _because(job, key, "TRUE"),

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from glidepool.core.budget import Account
 from glidepool.core.classes import SlotClass
 from glidepool.core.slots import Pilot, shared_paths_pattern
@@ -42,7 +44,6 @@ class Model(NamedTuple):
 class Outage(NamedTuple):
     error: str
     retry_at: float
-    failures: int
 
 
 class Size(NamedTuple):
@@ -74,6 +75,8 @@ class Site:
         self.surveyed = False
         """Its queue has been read, and no call has failed since."""
         self.outage: Outage | None = None
+        self.failed_calls = 0
+        """Since its worker last did all that was wanted."""
         self.wanted = 0
         """How many more pilots to submit."""
         self.sizes: list[Size] = []
@@ -225,12 +228,20 @@ class Site:
         gpus: list[dict[str, bool | int | float | str]] = [{"Id": n} for n in range(settings.gpus)]
         usual = self.adorn(Machine(_USUAL_NODE, {}, resources, gpus))
         assumed = Sighting(0.0, usual, settings.walltime - leaving_margin(settings.walltime))
-        for number, seen in enumerate([assumed, *(self.state.sightings or [assumed])]):
+        sightings = self.state.sightings
+        # One with no name stands for the site's other nodes, for a job that shuns those seen.
+        known = [*sightings, *map(_nameless, sightings)] or [assumed]
+        for number, seen in enumerate([assumed, *known]):
             pilot = Pilot(PilotState(0, seen.machine, 0.0, 0.0, site=self.name))
             pilot.name, pilot.is_guess = f"site {self.name}", number == 0
             # A job that only just fitted the last pilot would not fit the next.
             pilot.whole.lifetime = seen.lifetime - (5 if seen.at else 0)
             yield pilot
+
+
+def _nameless(seen: Sighting) -> Sighting:
+    names = dict.fromkeys(("Machine", "GLIDEIN_Node", "UtsnameNodename"), "")
+    return replace(seen, machine=replace(seen.machine, attributes=seen.machine.attributes | names))
 
 
 def _kind_of(machine: Machine) -> object:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
+from itertools import islice
 
 from glidepool.classad import lookup
 from glidepool.core import policy
@@ -58,6 +59,8 @@ def _idle(engine: Engine, job: Job, uptime: float, jobs: str) -> list[Reason]:
         return [reasons.Deferred(until), *found]
     if job.proc >= job.cluster.admitted and (throttle := job.cluster.full_throttle()):
         return [reasons.Throttled(*throttle), *found]
+    if job.cluster.runs_its_most:
+        return [reasons.Throttled("max_materialize", job.cluster.max_queued), *found]
     batch = engine.matchmaker.batch_for(job, ())
     if limit := engine.matchmaker.limits.obstacle(batch.request):
         return [limit, *found]
@@ -77,19 +80,22 @@ def _waiting_its_turn(engine: Engine, job: Job, batch: Batch) -> list[Reason]:
         for p in hosts
     }
     available = [pilot for pilot, cause in causes.items() if not cause]
+    idle = {
+        p.name: str(cause) for p, cause in causes.items() if cause and p.free.holds(batch.request)
+    }
+    found: list[Reason] = [reasons.PilotsUnavailable(dict(islice(idle.items(), 5)))] if idle else []
     if not available:
         return (
             [reasons.PilotsUnavailable({p.name: str(causes[p]) for p in hosts[:5]})]
             if hosts
             else []
         )
-    found: list[Reason] = []
     short: Counter[str] = Counter()
     for pilot in available:
         lacking = pilot.free.shortfall(batch.request)
         short.update(pilot.resource_names[resource] for resource in lacking)
         kept = None if lacking else matchmaker.kept_from(pilot, batch.request)
-        if kept and kept.job != job.id and not found:
+        if kept and kept.job != job.id and not any(isinstance(r, reasons.RoomKept) for r in found):
             found.append(reasons.RoomKept(pilot.name, kept.job))
     ahead = _jobs_ahead(engine, job, batch, available)
     return [

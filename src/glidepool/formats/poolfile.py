@@ -41,6 +41,8 @@ _IN_PLAIN_WORDS = {
     " | null": "",
 }
 _OF_THE_WHOLE_SITE = {"kind", "max_pilots", "max_queued", "budget"}
+_LIKELY_SLIPS = {"walltime": (300, "h"), "memory": (256, "GB"), "disk": (256, "GB")}
+"""Bare numbers are seconds and MiB, which nobody means by one below these."""
 _SET_BY_THE_PILOT = {"cpus", "memory", "disk", "gpus", "start", "requirements", "name"}
 
 
@@ -145,7 +147,12 @@ class _Reader:
             fault = "is missing" if kind is None else f"cannot be {kind!r}"
             raise ValueError(f"{place}.kind {fault}. {_nearest(str(kind or ''), self._kinds())}")
         site = self._table(table, shape, f"{place}.", f" of a {kind} site")
-        for attribute in site.attrs:
+        for key, (least, unit) in _LIKELY_SLIPS.items():
+            if isinstance(number := table.get(key), int | float) and number < least:
+                raise ValueError(f'{place}.{key} = {number} needs a unit, as in "{number}{unit}"')
+        for attribute, value in site.attrs.items():
+            if isinstance(value, float) and not math.isfinite(value):
+                raise ValueError(f"{place}.attrs.{attribute} must be a finite number")
             if not re.fullmatch(r"[A-Za-z_]\w*", attribute, re.ASCII):
                 raise ValueError(f"{place}.attrs: {attribute!r} is not an attribute name")
             if attribute.lower() in _SET_BY_THE_PILOT:

@@ -236,7 +236,7 @@ class PilotsUnavailable(Reason, frozen=True):
     @property
     def message(self) -> str:
         causes = "; ".join(f"{pilot} {cause}" for pilot, cause in self.causes.items())
-        return f"The pilots that it fits take no jobs now: {causes}."
+        return f"Pilots that it fits take no jobs now: {causes}."
 
 
 class Stopping(Reason, frozen=True):
@@ -268,6 +268,54 @@ class OutOfTouch(Reason, frozen=True):
             f"Its pilot {self.pilot} is out of touch. Unless it is back within "
             f"{self.seconds_left:.0f} s, the job will run again elsewhere."
         )
+
+
+def size(count: int) -> str:
+    """Bytes, to be read at a glance."""
+    step = min(max(count.bit_length() - 1, 10) // 10, 4)
+    return f"{count / (1 << 10 * step):.1f}".removesuffix(".0") + ("KB", "MB", "GB", "TB")[step - 1]
+
+
+def over_blob_limit(files: str, count: int, limit: int) -> str:
+    return (
+        f"{files} would take {size(count)} in the pool's store, more than its blob_limit of "
+        f"{size(limit)}. Raise blob_limit in pool.toml, keep the files under a site's "
+        "shared_paths, or use a storage URL"
+    )
+
+
+class StoreFull(Reason, frozen=True):
+    """Amounts are in bytes."""
+
+    path: str
+    """The input that waits; empty for outputs or a checkpoint."""
+    wanted: int
+    used: int
+    limit: int
+    capacity: int
+    """Less than the limit if the file system is nearly full."""
+    ahead: int
+    """What earlier transfers are waiting to store."""
+    kept: int
+    """What no transfer will free: checkpoints, and held jobs' outputs."""
+
+    @property
+    def message(self) -> str:
+        what = f"Its input {self.path} waits" if self.path else "Its outputs or checkpoint wait"
+        parts = [
+            f"{what} for {size(self.wanted)} of room in the pool's store, where {size(self.used)} "
+            f"of the blob_limit of {size(self.limit)} is taken."
+        ]
+        if self.ahead:
+            parts.append(f"Transfers of {size(self.ahead)} are ahead of it.")
+        if self.kept:
+            parts.append(f"Checkpoints and held jobs' outputs keep {size(self.kept)}.")
+        if self.capacity < self.limit:
+            fix = "Free some space there, or change blob_dir."
+            parts.append(f"Its file system has room for only {size(self.capacity)} in all. {fix}")
+        else:
+            parts.append("For more room, raise blob_limit in pool.toml and `glidepool reconfig`.")
+        return " ".join(parts)
 
 
 class AwaitingCourier(Reason, frozen=True):

@@ -111,6 +111,12 @@ class SiteSettings(Struct, frozen=True, kw_only=True):
     """The first pause after pilots fail. It doubles each time, up to 64 times this."""
 
     @property
+    def whereabouts(self) -> str:
+        """The settings that say which queue its pilots are in."""
+        keys = ("kind", "ssh", "url", "schedd", "collector", "namespace")
+        return " ".join(f"{key}={value}" for key in keys if (value := getattr(self, key, None)))
+
+    @property
     def memory_mib(self) -> int:
         return int(self.memory or self.cpus * _MEBIBYTES_PER_CORE)
 

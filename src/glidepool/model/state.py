@@ -105,6 +105,8 @@ class PilotState(Struct, frozen=True, omit_defaults=True):
     joined: float
     lease: float
     draining: bool = False
+    evicting: bool = False
+    """It is to leave without finishing its jobs."""
     site: str | None = None
     """The site that the factory sent it to, if it did."""
     ends: float | None = None
@@ -122,6 +124,7 @@ class Launch(Struct, omit_defaults=True):
     memory: int = 0
     gpus: int = 0
     walltime: float = 0.0
+    whereabouts: str = ""
     token: str = ""
     """Of the jobs that a trial pilot takes."""
     charged_from: float | None = None

@@ -139,6 +139,8 @@ class Pilots:
             )
             if not machine and not channel.pilot:
                 raise _Unwelcome("it did not say hello")
+            if machine and not self._is_still_invited(channel.id):
+                raise _Unwelcome("it was cancelled as it started")
         except (_Unwelcome, msgspec.DecodeError, KeyError, TypeError) as error:
             _log.warning("Dismissing pilot %d: %s", channel.id, error)
             channel.send({"type": "dismiss", "reason": str(error)})
@@ -156,6 +158,11 @@ class Pilots:
         if forgotten:
             channel.unsynced.append({"type": "forget", "attempts": forgotten})
         self._dispatcher.with_replies.add(channel)
+
+    def _is_still_invited(self, id: int) -> bool:
+        """A pilot can be given up between opening its channel and saying hello."""
+        self._reactor.settle()
+        return self._reactor.store.pilots.exists(id)
 
     def _hello(self, channel: Channel, hello: protocol.Hello, machine: Machine, now: float) -> None:
         fleet = self._reactor.engine.fleet

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from collections.abc import Awaitable, Callable
 from functools import cache
@@ -38,7 +39,10 @@ async def body_of(request: web.Request, shape: type[Body]) -> Body:
 
 
 def reply(body: object, status: int = 200) -> web.Response:
-    data = body if isinstance(body, bytes) else encode(body)
+    try:
+        data = body if isinstance(body, bytes) else encode(body)
+    except UnicodeEncodeError:  # An expression has cut a character in two.
+        data = json.dumps(msgspec.to_builtins(body)).encode()
     return web.Response(body=data, status=status, content_type="application/json")
 
 

@@ -88,12 +88,24 @@ class Sites:
             new = load_settings(self._home)
         except SettingsError as error:
             raise Problem(400, f"{error} The old settings stay in force.") from None
+        for name, site in reactor.engine.factory.sites.items():
+            moved = name in new.sites and new.sites[name].whereabouts != site.settings.whereabouts
+            if moved and any(launch.batch_id for launch in site.live()):
+                raise Problem(
+                    409,
+                    f"Site {name} still has pilots in the queue that it had until now. Give the "
+                    f"new one another name, or first run `glidepool site down {name}` and let them "
+                    "leave. The old settings stay in force.",
+                )
         warnings = []
         if new.pool.listen != old.pool.listen:
             warnings.append("`listen` takes effect after `glidepool down` and `glidepool up`.")
             new = replace(new, pool=replace(new.pool, listen=old.pool.listen))
         if new.pool.shared_paths != old.pool.shared_paths:
             warnings.append("The local pilot takes up `shared_paths` when it is next started.")
+        if new.pool.blob_dir != old.pool.blob_dir:
+            warnings.append("`blob_dir` takes effect after `glidepool down` and `glidepool up`.")
+            new = replace(new, pool=replace(new.pool, blob_dir=old.pool.blob_dir))
         with reactor.changing() as now:
             reactor.settings = new
             reactor.engine.configure(new, now)

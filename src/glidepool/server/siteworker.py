@@ -57,7 +57,7 @@ class SiteWorker:
         self._cancels_sent: dict[int, float] = {}
         self._failed_collections = 0
         self._stirred = self._polled = self._submitted = self._login_checked = 0.0
-        self._credential_checked = 0.0
+        self._credential_checked = self._strays_cancelled = 0.0
         self._must_poll = False
         self._wake = asyncio.Event()
         self.task = asyncio.create_task(self._run())
@@ -151,6 +151,7 @@ class SiteWorker:
             await self._cancel(site)
             await self._submit(site)
             await self._collect(site)
+            site.failed_calls = 0
         except (Problem, _Reloaded):
             raise
         except Exception as error:
@@ -197,7 +198,8 @@ class SiteWorker:
         with self._changing(site) as now:
             strays = self._reactor.engine.factory.launches.surveyed(site, listed, asked, now)
         self._must_poll = bool(strays)
-        if strays:
+        if strays and now > self._strays_cancelled + _CANCEL_AGAIN_AFTER:
+            self._strays_cancelled = now
             await self._reactor.committed()
             await self.adapter.cancel(strays)
         finished = {
@@ -220,10 +222,11 @@ class SiteWorker:
     async def _cancel(self, site: Site) -> None:
         self._reactor.settle()
         if doomed := self._to_cancel(site, time.time()):
-            await self.adapter.cancel(doomed)
+            # Noted first, so that a cancel that keeps failing does not keep new pilots away.
             now = self._stirred = time.time()
             sent = {id: at for id, at in self._cancels_sent.items() if id in site.launches}
             self._cancels_sent = sent | dict.fromkeys(doomed, now)
+            await self.adapter.cancel(doomed)
 
     async def _submit(self, site: Site) -> None:
         paced = time.time() >= self._submitted + _BETWEEN_SUBMITS

@@ -37,6 +37,9 @@ class Pilots:
         )
         return id
 
+    def exists(self, id: int) -> bool:
+        return bool(self._db.value("SELECT 1 FROM pilots WHERE id = ?", id))
+
     def write(self, changes: Mapping[int, PilotState | None]) -> None:
         for id, state in changes.items():
             if state:
