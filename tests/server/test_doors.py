@@ -74,7 +74,7 @@ def test_the_pilots_door_needs_a_credential_and_leads_to_no_users_route(pool):
         await status("DELETE", "/v1/pilots/self")
         return strangers, users, {await status(*route) for route in routes}
 
-    assert as_pilot(pool, knock) == ({401}, {404}, {401})
+    assert as_pilot(pool, knock) == ({401}, {401}, {401})
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another account")

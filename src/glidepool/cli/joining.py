@@ -37,7 +37,7 @@ def pilot(pool: Pool, args: Namespace) -> int:
     except PilotError as error:
         raise GlidepoolError(str(error)) from None
     if args.ticket is None:
-        args.filesystem_domain = args.filesystem_domain or pool.info()["host"]
+        args.filesystem_domain = args.filesystem_domain or pool.info()["filesystem_domain"]
     pool.close()
     return run(args, ticket)
 

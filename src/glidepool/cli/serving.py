@@ -6,15 +6,19 @@ import json
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
+from contextlib import closing, suppress
 from shlex import quote
 
 from glidepool.cli.machines import HOW_TO_GET_SLOTS
 from glidepool.cli.options import add_json, natural
 from glidepool.cli.terminal import paragraph, remark, say
 from glidepool.cli.wording import count
+from glidepool.client import daemon
+from glidepool.client.connection import Connection
 from glidepool.client.errors import Unreachable
 from glidepool.client.pool import Pool
+from glidepool.model import whereabouts
+from glidepool.model.home import Home
 from glidepool.model.siteapi import SiteInfo
 
 
@@ -25,17 +29,44 @@ def up_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--foreground", action="store_true", help="be the server, for systemd or a container"
     )
+    parser.add_argument(
+        "--quiet", action="store_true", help="say nothing if nothing had to be done"
+    )
+    parser.add_argument(
+        "--unless-down",
+        action="store_true",
+        help="for cron: leave a pool that `glidepool down` stopped as it is",
+    )
+    parser.add_argument(
+        "--take-over",
+        action="store_true",
+        help="move the pool here from a host that you know to be down",
+    )
 
 
 def up(pool: Pool, args: Namespace) -> int:
+    home = Home(pool.home)
+    terms = daemon.Terms(move=True, take_over=args.take_over, unless_down=args.unless_down)
     if args.foreground:
-        slots = [] if args.slots is None else ["--slots", str(args.slots)]
-        os.execv(sys.executable, [sys.executable, "-P", "-m", "glidepool.server", *slots])
-    started = pool.up(args.slots)
-    info = pool.info()
-    slots_here = info["local_slots"]
-    here = "" if slots_here is None else f", with {count(slots_here, 'slot')} on this host"
-    say(f"{'Started the pool' if started else 'The pool is running'} in {pool.home}{here}.")
+        options = terms.options + ([] if args.slots is None else ["--slots", str(args.slots)])
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "glidepool.server", *options])
+    last = whereabouts.elsewhere(home)
+    try:
+        with closing(Connection(home)) as connection:
+            info, started = daemon.start(connection, args.slots, terms)
+    except daemon.LeftDown as refusal:
+        if not args.quiet:
+            say(str(refusal))
+        return 0
+    if args.quiet and not started:
+        return 0
+    slots_here, remote = info["local_slots"], whereabouts.elsewhere(home)
+    place, there = (f" on {remote.host}", "there") if remote else ("", "on this host")
+    here = "" if slots_here is None else f", with {count(slots_here, 'slot')} {there}"
+    state = f"The pool is {'already ' if remote else ''}running{place}"
+    say(f"{'Started the pool' if started else state} in {pool.home}{here}.")
+    if started and last and (last.state != "stopped" or last.left_pilots):
+        remark(f"Warning: {whereabouts.consequences_of_moving(last)}")
     if sites := pool.sites.list():
         say(f"It sends pilots to {count(len(sites), 'site')} when jobs wait.")
         _mention_blocked(sites)

@@ -1,4 +1,4 @@
-"""HTTP to the pool's own server over its Unix socket.
+"""HTTP to the pool's own server: over its Unix socket or, from another host, over TLS.
 
 `http.client` takes longer to import than a whole submit takes to run, and this peer is known: it
 always sends a Content-Length.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import select
 import socket
 import struct
 import time
@@ -33,6 +34,7 @@ class Connection:
     def __init__(self, home: Home) -> None:
         self.home = home
         self._link: tuple[socket.socket, BufferedReader] | None = None
+        self._authorization = ""
 
     def call(self, method: str, path: str, body: object = None, *, patience: float = 10.0) -> Any:
         """Exchange JSON. If the server goes away meanwhile, wait this long for it and repeat."""
@@ -57,7 +59,10 @@ class Connection:
     ) -> Iterator[bytes]:
         """Send a body of this length and yield the reply's, both in constant memory."""
         channel, reader = self._link = self._open()
-        head = f"{method} {path} HTTP/1.1\r\nHost: glidepool\r\nContent-Length: {length}\r\n\r\n"
+        head = (
+            f"{method} {path} HTTP/1.1\r\nHost: glidepool\r\n{self._authorization}"
+            f"Content-Length: {length}\r\n\r\n"
+        )
         finished = False
         try:
             self._send(channel, head.encode())
@@ -85,6 +90,23 @@ class Connection:
         if self._link and not _has_hung_up(self._link[0]):
             return self._link
         self.close()
+        channel = self._connect_elsewhere() or self._connect_here()
+        channel.settimeout(_REPLY_TIMEOUT)
+        return channel, channel.makefile("rb")
+
+    def _connect_elsewhere(self) -> socket.socket | None:
+        self._authorization = ""
+        if not self.home.names_another_host():
+            return None
+        from glidepool.client import elsewhere
+
+        if (found := elsewhere.connect(self.home)) is None:
+            return None
+        channel, secret = found
+        self._authorization = f"Authorization: Bearer {secret}\r\n"
+        return channel
+
+    def _connect_here(self) -> socket.socket:
         channel = socket.socket(socket.AF_UNIX)
         try:
             with self.home.socket_address() as address:
@@ -96,8 +118,7 @@ class Connection:
         if struct.unpack("iII", credentials)[1] != os.stat(self.home.directory).st_uid:
             channel.close()
             raise GlidepoolError(f"The server in {self.home.directory} is not run by its owner.")
-        channel.settimeout(_REPLY_TIMEOUT)
-        return channel, channel.makefile("rb")
+        return channel
 
     def _send(self, channel: socket.socket, data: bytes) -> None:
         try:
@@ -142,15 +163,9 @@ class Connection:
 
 def _has_hung_up(channel: socket.socket) -> bool:
     """Between requests there is nothing to read, unless the server has closed its end."""
-    channel.settimeout(0)
-    try:
-        channel.recv(1, socket.MSG_PEEK)
-    except BlockingIOError:
-        channel.settimeout(_REPLY_TIMEOUT)
-        return False
-    except OSError:
-        pass
-    return True
+    poller = select.poll()
+    poller.register(channel, select.POLLIN)
+    return bool(poller.poll(0))
 
 
 def _refusal(status: int, body: bytes) -> Refused:

@@ -1,4 +1,4 @@
-"""Starting and stopping the pool's server on this host."""
+"""Starting and stopping the pool's server."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import os
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from glidepool.client.connection import Connection
+from glidepool.client.elsewhere import SilentElsewhere
 from glidepool.client.errors import GlidepoolError, Unreachable
+from glidepool.model import whereabouts
 from glidepool.model.api import PoolInfo
 from glidepool.model.home import Home
 
@@ -18,72 +20,134 @@ if TYPE_CHECKING:
 
 _LOCK_HELD = 3
 """The server's exit status when another one has the directory."""
+_LEFT_DOWN = 4
+"""Its status when it was to start only if the pool had not been stopped on purpose."""
 _LOCK_PATIENCE = 30.0
 _START_PATIENCE = 300.0
 _STOP_PATIENCE = 120.0
 _POLL = 0.01
 
 
-def start(connection: Connection, slots: int | None = None) -> tuple[PoolInfo, bool]:
+class LeftDown(GlidepoolError):
+    def __init__(self, home: Home) -> None:
+        super().__init__(
+            f"The pool in {home.directory} was stopped with `glidepool down`, and stays down."
+        )
+
+
+class Terms(NamedTuple):
+    """When a start may go ahead."""
+
+    move: bool = False
+    """From another host whose server is seen to be dead, though that loses pilots."""
+    take_over: bool = False
+    """Also from one that cannot be asked."""
+    unless_down: bool = False
+
+    @property
+    def options(self) -> list[str]:
+        return ["--take-over"] * self.take_over + ["--unless-down"] * self.unless_down
+
+
+def start(
+    connection: Connection, slots: int | None = None, terms: Terms | None = None
+) -> tuple[PoolInfo, bool]:
     """Return the pool once it is ready, and whether this call started it."""
-    info, started = _ask(connection), False
+    home, terms = connection.home, terms or Terms()
+    info, started = _ask(connection, excusing=terms.move), False
     deadline = time.monotonic() + _LOCK_PATIENCE
     while info is None:
+        if terms.unless_down and os.path.exists(home.down):
+            raise LeftDown(home)
         if time.monotonic() > deadline:
             raise GlidepoolError(
-                f"Another server holds {connection.home.lock('server')} but does not answer. "
-                f"Its process id is in {connection.home.pid}, "
-                f"and its log is {connection.home.log('server')}."
+                f"Another server holds {home.lock('server')} but does not answer. Its host is in "
+                f"{home.host}, its process id in {home.pid}, and its log is {home.log('server')}."
             )
-        info, started = _launch(connection)
+        info, started = _launch(connection, terms)
     if slots is not None:
         info = connection.call("PUT", "/v1/pool/slots", {"slots": slots})
     return info, started
 
 
 def stop(connection: Connection) -> bool:
-    """Return once the server's process is gone; False if none was running."""
-    info = _ask(connection)
-    if info is None:
-        return False
-    pid = info["pid"]
+    """Return once the server is gone; False if none was running. Either way cron leaves it so."""
+    home = connection.home
+    try:
+        info = _ask(connection, excusing=False)
+    except SilentElsewhere as silence:
+        if silence.record.state != "stopped" and whereabouts.is_beating(home):
+            raise
+        if not silence.seems_dead:
+            _mark_down(home)
+            raise
+        info = None
+    try:
+        _mark_down(home)
+    finally:
+        if info:
+            _halt(connection, info)
+    return info is not None
+
+
+def _mark_down(home: Home) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        os.close(os.open(home.down, os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def _halt(connection: Connection, info: PoolInfo) -> None:
+    home = connection.home
+    remote = whereabouts.elsewhere(home)
+
+    def is_running() -> bool:
+        if remote is None:
+            return _is_alive(info["pid"])
+        now = whereabouts.recorded(home)  # Its process id means nothing on this host.
+        return now is not None and now.run == remote.run and now.state != "stopped"
+
     with suppress(Unreachable):
         connection.call("POST", "/v1/pool/stop", patience=0)
     connection.close()
     deadline = time.monotonic() + _STOP_PATIENCE
-    while _is_alive(pid):
+    while is_running():
         if time.monotonic() > deadline:
             raise GlidepoolError(
-                f"The server (process {pid}) has not stopped after {_STOP_PATIENCE:.0f} seconds. "
-                f"Its log is {connection.home.log('server')}; killing it loses no jobs."
+                f"The server (process {info['pid']} on {info['host']}) has not stopped after "
+                f"{_STOP_PATIENCE:.0f} seconds. Its log is {home.log('server')}; "
+                "killing it loses no jobs."
             )
         time.sleep(_POLL)
-    return True
 
 
-def _ask(connection: Connection) -> PoolInfo | None:
+def _ask(connection: Connection, *, excusing: bool = True) -> PoolInfo | None:
+    """Unless `excusing`, silence on another host is an error if a start here could do harm."""
     try:
         info: PoolInfo = connection.call("GET", "/v1/pool", patience=0)
+    except SilentElsewhere as silence:
+        if excusing or (silence.record.state == "stopped" and not silence.record.left_pilots):
+            return None
+        raise
     except Unreachable:
         return None
     return info
 
 
-def _launch(connection: Connection) -> tuple[PoolInfo | None, bool]:
+def _launch(connection: Connection, terms: Terms) -> tuple[PoolInfo | None, bool]:
     """Run one server until it answers, or until it has given way to another."""
-    log = connection.home.log("server")
-    server, log_start = _spawn(connection.home)
+    home, log = connection.home, connection.home.log("server")
+    server, log_start = _spawn(home, terms.options)
     deadline = time.monotonic() + _START_PATIENCE
     while server.returncode is None:
         # A rival's answer does not count yet: ours could still take over if the rival stopped.
-        if (info := _ask(connection)) and info["pid"] == server.pid:
+        info = None if home.names_another_host() else _ask(connection)
+        if info and (info["pid"], info["host"]) == (server.pid, os.uname().nodename):
             return info, True
         if time.monotonic() > deadline:
             raise GlidepoolError(
                 f"The server (process {server.pid}) is still starting; its log is {log}."
             )
         time.sleep(_POLL)
-    if server.returncode == _LOCK_HELD:
+    if server.returncode in (_LOCK_HELD, _LEFT_DOWN):
         return _ask(connection), False
     with open(log, errors="replace") as lines:
         lines.seek(log_start)
@@ -93,7 +157,7 @@ def _launch(connection: Connection) -> tuple[PoolInfo | None, bool]:
     raise GlidepoolError(f"The pool did not start: {complaint or f'its server {ending}.'}")
 
 
-def _spawn(home: Home) -> tuple[Popen[bytes], int]:
+def _spawn(home: Home, options: list[str]) -> tuple[Popen[bytes], int]:
     """Return the detached server, and where its part of the log begins."""
     import subprocess
     import threading
@@ -101,10 +165,11 @@ def _spawn(home: Home) -> tuple[Popen[bytes], int]:
     try:
         os.makedirs(home.directory, 0o700, exist_ok=True)
         os.makedirs(home.logs, 0o700, exist_ok=True)
+        home.trim_log("server")
         with open(home.log("server"), "ab") as log:
             log_start = log.tell()
             server = subprocess.Popen(
-                [sys.executable, "-P", "-m", "glidepool.server"],
+                [sys.executable, "-P", "-m", "glidepool.server", *options],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -6,6 +6,8 @@
     POST   /v1/clusters                              -> Reservation
     DELETE /v1/clusters/ID                           -> {}; gives back an unused reservation
     POST   /v1/blobs/missing     [digest]            -> [digest]
+    GET    /v1/blobs/limit                           -> the store's limit, in bytes
+    POST   /v1/blobs/room        RoomRequest         -> [digest] to send; 503 if there is no room
     POST   /v1/blobs             {digest: base64}    -> {}; for small files
     PUT    /v1/blobs/DIGEST      the bytes           -> {}
     GET    /v1/blobs/DIGEST                          -> the bytes
@@ -48,6 +50,7 @@ class PoolInfo(TypedDict):
     version: str
     owner: str
     host: str
+    filesystem_domain: str
     pid: int
     url: str
     """Where pilots reach the server."""
@@ -91,6 +94,17 @@ class Input(TypedDict):
     """Changes if the input does."""
     files: NotRequired[list[InputFile]]
     """Parents first. Absent for a large input, which the courier stores when it is first needed."""
+
+
+class RoomRequest(TypedDict):
+    """Sets room aside for the large files of one input."""
+
+    sizes: dict[str, int]
+    """By digest."""
+    submit: NotRequired[str]
+    """Any key, the same throughout one submit."""
+    fetch: NotRequired[tuple[int, int, str, str]]
+    """From the courier: the fields of its `Fetch`."""
 
 
 class SubmittedCluster(TypedDict):

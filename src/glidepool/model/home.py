@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+LOG_BYTES = 1 << 20
 
 
 class Home:
@@ -19,6 +21,12 @@ class Home:
         self.logs = f"{self.directory}/logs"
         self.pid = f"{self.directory}/server.pid"
         self.host = f"{self.directory}/server.host"
+        self.whereabouts = f"{self.directory}/server.json"
+        self.down = f"{self.directory}/server.down"
+        """There from `glidepool down` until the next deliberate start."""
+        self.environment = f"{self.directory}/server.env"
+        self.authority = f"{self.keys}/ca.pem"
+        self.owner_secret = f"{self.keys}/owner.secret"
 
     def lock(self, process: str) -> str:
         """The file that the server, the courier or the local pilot keeps locked while it lives."""
@@ -26,6 +34,25 @@ class Home:
 
     def log(self, process: str) -> str:
         return f"{self.logs}/{process}.log"
+
+    def trim_log(self, process: str) -> None:
+        """Move the end of a long log to NAME.log.1. Its writers append, so they need not know."""
+        with suppress(OSError):
+            if os.stat(self.log(process)).st_size <= LOG_BYTES:
+                return
+            with open(self.log(process), "rb+") as log:
+                log.seek(-LOG_BYTES, os.SEEK_END)
+                recent = log.read()
+                log.truncate(0)  # First, because the disk may be full.
+                with open(f"{self.log(process)}.1", "wb") as older:
+                    older.write(recent)
+
+    def names_another_host(self) -> bool:
+        try:
+            with open(self.host, "rb", buffering=0) as file:
+                return os.fsdecode(file.read()).strip() != os.uname().nodename
+        except OSError:
+            return False
 
     @contextmanager
     def socket_address(self) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Run the server: `python -m glidepool.server [--slots N]`."""
+"""Run the server: `python -m glidepool.server [--slots N] [--take-over] [--unless-down]`."""
 
 from __future__ import annotations
 
@@ -6,29 +6,39 @@ import argparse
 import logging
 import os
 import sys
-from contextlib import suppress
+from pathlib import Path
 
 from glidepool.model.home import Home
-from glidepool.server.listening import AlreadyRunning, CannotStart, claim
+from glidepool.server import environment
+from glidepool.server.listening import AlreadyRunning, CannotStart
+from glidepool.server.presence import Presence
 
-_LOCK_HELD = 3
+_LOCK_HELD, _LEFT_DOWN = 3, 4
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m glidepool.server")
     parser.add_argument("--slots", type=int, help="cores for a pilot on this host")
-    slots, home = parser.parse_args().slots, Home()
+    parser.add_argument("--take-over", action="store_true", help="its last host is known dead")
+    parser.add_argument("--unless-down", action="store_true", help="respect `glidepool down`")
+    args, home = parser.parse_args(), Home()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     try:
-        lock = claim(home)
+        presence = Presence(home, take_over=args.take_over)
         try:
+            if not args.unless_down:
+                Path(home.down).unlink(missing_ok=True)
+                environment.remember(home)
+            elif os.path.exists(home.down):
+                return _LEFT_DOWN
+            else:
+                environment.restore(home)
             # Only now: one that finds the lock taken should not pay for these imports.
             from glidepool.server.life import run
 
-            run(home, lock, slots)
+            run(home, presence, args.slots)
         finally:
-            with suppress(FileNotFoundError):
-                os.unlink(home.pid)
+            presence.release()
     except CannotStart as error:
         print(error, file=sys.stderr)
         return _LOCK_HELD if isinstance(error, AlreadyRunning) else 1
@@ -39,4 +49,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    os._exit(main())  # An orderly exit would wait for every thread, however stuck.

@@ -50,7 +50,7 @@ class Actions:
             api.Reservation(
                 cluster=number,
                 owner=identity.owner,
-                filesystem_domain=identity.host,
+                filesystem_domain=identity.filesystem_domain,
                 shared_paths=self._reactor.settings.shared_paths,
             )
         )

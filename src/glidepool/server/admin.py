@@ -41,6 +41,7 @@ class Admin:
                 version=__version__,
                 owner=identity.owner,
                 host=identity.host,
+                filesystem_domain=identity.filesystem_domain,
                 pid=os.getpid(),
                 url=self._url,
                 local_slots=self._local.slots,

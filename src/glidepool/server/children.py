@@ -59,6 +59,7 @@ class Child:
         brief = time.monotonic() < self._started + self._pause + _LONGEST_PAUSE
         self._pause = min(max(self._pause * 2, 0.25), _LONGEST_PAUSE) if brief else 0.0
         self._started = time.monotonic()
+        self._home.trim_log(self._name)
         try:
             with open(self._home.log(self._name), "ab") as log:
                 self._log_start = log.tell()
@@ -90,5 +91,6 @@ class Child:
 
     def last_words(self) -> str:
         with open(self._home.log(self._name), errors="replace") as log:
-            log.seek(self._log_start)
+            trimmed = log.seek(0, os.SEEK_END) < self._log_start
+            log.seek(0 if trimmed else self._log_start)
             return log.read(2000).strip()

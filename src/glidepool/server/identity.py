@@ -1,12 +1,16 @@
-"""Who and where the server is, and the keys by which pilots know it."""
+"""Who and where the server is, and the keys by which it and its callers know each other."""
 
 from __future__ import annotations
 
 import datetime
 import os
+import secrets
 import ssl
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from glidepool.model.home import Home
 
 _VALID_FOR = datetime.timedelta(days=20 * 365)
 
@@ -18,6 +22,7 @@ class Identity(NamedTuple):
     local_url: str
     authority: str
     """The pool's CA certificate, in PEM."""
+    filesystem_domain: str
 
 
 def write_private(path: Path, data: bytes) -> None:
@@ -30,9 +35,20 @@ def write_private(path: Path, data: bytes) -> None:
     temporary.replace(path)
 
 
-def load_keys(directory: str, pool: str) -> tuple[ssl.SSLContext, str]:
+def load_owner_secret(home: Home) -> str:
+    """What the owner's clients on other hosts present. One that others could read is replaced."""
+    path = Path(home.owner_secret)
+    with suppress(FileNotFoundError):
+        if not path.stat().st_mode & 0o077 and (secret := path.read_text().strip()):
+            return secret
+    secret = secrets.token_hex(32)
+    write_private(path, f"{secret}\n".encode())
+    return secret
+
+
+def load_keys(home: Home, pool: str) -> tuple[ssl.SSLContext, str]:
     """The server's TLS context and its authority's certificate, made on first use."""
-    authority, server = Path(directory, "ca.pem"), Path(directory, "server.pem")
+    authority, server = Path(home.authority), Path(home.keys, "server.pem")
     if not authority.exists():
         authority.parent.mkdir(0o700, exist_ok=True)
         certificate, chain = _generate(pool)

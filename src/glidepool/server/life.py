@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import faulthandler
 import gc
 import logging
 import os
@@ -10,7 +11,9 @@ import pwd
 import signal
 import socket
 import time
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack, closing, suppress
+from pathlib import Path
 
 import uvloop
 from aiohttp import web
@@ -19,19 +22,22 @@ from glidepool.formats.poolfile import SettingsError
 from glidepool.model.home import Home
 from glidepool.model.settings import Settings
 from glidepool.server import listening, routes
+from glidepool.server.access import Users
 from glidepool.server.actions import Actions
 from glidepool.server.admin import Admin
 from glidepool.server.blobs import BlobRoutes
 from glidepool.server.children import Child
 from glidepool.server.couriers import Couriers
 from glidepool.server.dispatch import Dispatcher
-from glidepool.server.identity import Identity, load_keys
+from glidepool.server.identity import Identity, load_keys, load_owner_secret
 from glidepool.server.listening import CannotStart
 from glidepool.server.local import LocalPilot
 from glidepool.server.pilots import Pilots
+from glidepool.server.presence import Presence
 from glidepool.server.problems import Problem
 from glidepool.server.queries import Queries
 from glidepool.server.reactor import Reactor
+from glidepool.server.room import Room
 from glidepool.server.siteroutes import SiteRoutes
 from glidepool.server.sites import Sites, load_settings
 from glidepool.server.stories import Stories
@@ -42,26 +48,46 @@ from glidepool.store.store import Store
 _CHORES_EVERY, _TIDY_EVERY = 0.5, 300.0
 _BLOB_GRACE = 3600.0
 _DELIVERY_PATIENCE = 15.0
+_WIND_DOWN_PATIENCE, _CLOSING_PATIENCE, _EXIT_PATIENCE = 50.0, 2.0, 40.0
 
 _log = logging.getLogger(__name__)
 
 
-def run(home: Home, lock: int, slots: int | None) -> None:
+def run(home: Home, presence: Presence, slots: int | None) -> None:
     try:
         settings = load_settings(home)
         os.close(os.open(home.database, os.O_RDWR | os.O_CREAT, 0o600))
-        store = Store(home.database, home.blobs)
+        store = Store(home.database, home.blobs, settings.pool.blob_dir)
     except (SettingsError, UnusableStore) as error:
         raise CannotStart(str(error)) from None
     with closing(store):
-        uvloop.run(_serve(home, lock, settings, store, slots))
+        # Not `uvloop.run`, which ends by waiting without limit for tasks that it cancels once.
+        uvloop.new_event_loop().run_until_complete(_serve(home, presence, settings, store, slots))
 
 
 async def _serve(
-    home: Home, lock: int, settings: Settings, store: Store, slots: int | None
+    home: Home, presence: Presence, settings: Settings, store: Store, slots: int | None
 ) -> None:
-    server = Server(home, lock, settings, store)
+    server = Server(home, presence, settings, store)
     await server.serve(slots)
+    if stragglers := asyncio.all_tasks() - {asyncio.current_task()}:
+        for task in stragglers:
+            task.cancel()
+        await _within(_CLOSING_PATIENCE, *stragglers)
+
+
+async def _within(seconds: float, *steps: Awaitable[object]) -> None:
+    """Go on without a step that is late. A timeout would wait for it to heed its cancellation."""
+    done, late = await asyncio.wait(map(asyncio.ensure_future, steps), timeout=seconds)
+    for task in late:
+        _log.warning("Not waiting any longer for %r.", task)
+    for task in done:
+        if not task.cancelled() and (error := task.exception()):
+            _log.error("A step of stopping failed.", exc_info=error)
+
+
+async def _close(runner: web.AppRunner) -> None:
+    await _within(_CLOSING_PATIENCE, runner.cleanup())
 
 
 def _account() -> str:
@@ -72,67 +98,91 @@ def _account() -> str:
 
 
 class Server:
-    def __init__(self, home: Home, lock: int, settings: Settings, store: Store) -> None:
-        self._home, self._lock = home, lock
+    def __init__(self, home: Home, presence: Presence, settings: Settings, store: Store) -> None:
+        self._home, self._presence = home, presence
         self._reactor = reactor = Reactor(settings, store)
-        self._tls, authority = load_keys(home.keys, settings.pool.name)
+        self._tls, authority = load_keys(home, settings.pool.name)
         self._pilot_socket = listening.pilot_socket(
             settings.pool.listen, store.fact("port"), bool(reactor.engine.pilots)
         )
         self._port: int = self._pilot_socket.getsockname()[1]
         public, loopback = listening.addresses(settings.pool, self._port)
         self._identity = identity = Identity(
-            _account(), socket.gethostname(), self._port, f"https://{loopback}", authority
+            _account(),
+            socket.gethostname(),
+            self._port,
+            f"https://{loopback}",
+            authority,
+            presence.record.domain,
         )
         dispatcher = Dispatcher(reactor)
-        blobs = BlobRoutes(reactor, identity.owner)
+        room = Room(reactor, dispatcher, identity.owner)
         self._courier = Child(home, "courier")
         self._local = LocalPilot(home, reactor, identity)
         self._pilots = Pilots(reactor, dispatcher)
         self._pilots.on_hello.append(self._local.on_hello)
+        blobs = BlobRoutes(reactor, identity.owner, room, self._pilots.authenticate)
         self._admin = Admin(reactor, identity, self._local)
-        self._pilot_app = routes.for_pilots(self._pilots, dispatcher, blobs)
         self._sites = Sites(home, reactor, identity)
-        self._user_app = routes.for_users(
+        user_routes = routes.for_users(
             self._admin,
             Actions(reactor, identity),
             Queries(reactor),
-            Stories(reactor, dispatcher),
+            Stories(reactor, dispatcher, room),
             blobs,
             self._sites,
             SiteRoutes(reactor, self._sites),
-            Couriers(reactor, dispatcher),
+            Couriers(reactor, dispatcher, room),
             UserLogs(reactor, str(public)),
         )
+        users = Users(identity.owner, load_owner_secret(home))
+        self._unix_door = routes.unix_door(users, user_routes)
+        self._tls_door = routes.tls_door(users, user_routes, self._pilots, dispatcher, blobs)
 
     async def serve(self, slots: int | None) -> None:
         reactor, admin = self._reactor, self._admin
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, admin.stopping.set)
         with reactor.changing():
+            self._forget_the_last_host()
             self._sites.start()
             reactor.store.set_fact("port", self._port)
             if slots is not None:
                 reactor.store.set_fact("local_slots", slots)
+        direct = listening.direct_address(self._pilot_socket)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._until_courier_is_gone)
             doors = (
-                (self._pilot_app, self._pilot_socket, self._tls),
-                (self._user_app, listening.user_socket(self._home), None),
+                (self._tls_door, self._pilot_socket, self._tls),
+                (self._unix_door, listening.user_socket(self._home), None),
             )
             for app, listener, tls in doors:
                 runner = web.AppRunner(
                     app, access_log=None, handler_cancellation=True, shutdown_timeout=0.02
                 )
                 await runner.setup()
-                stack.push_async_callback(runner.cleanup)
+                stack.push_async_callback(_close, runner)
                 await web.SockSite(runner, listener, ssl_context=tls, backlog=4096).start()
+            self._presence.update(state="serving", direct=direct, advertised=self._advertised)
             _log.info("Serving %s, and pilots on port %d.", self._home.directory, self._port)
             gc.freeze()
             for chore in (self._announce_readiness(), self._do_chores()):
                 stack.callback(asyncio.create_task(chore).cancel)
             await admin.stopping.wait()
             await self._wind_down()
+
+    @property
+    def _advertised(self) -> tuple[str, int] | None:
+        address = self._reactor.settings.pool.advertise
+        return None if address is None else (address.host, address.port or self._port)
+
+    def _forget_the_last_host(self) -> None:
+        """Its pilot may still be running jobs, so they wait out their lease as any other's do."""
+        store, moves = self._reactor.store, self._presence.record.moves
+        if (store.fact("moves") or 0) != moves:
+            Path(self._home.lock("pilot")).unlink(missing_ok=True)
+            for fact, value in (("local_pilot", 0), ("invited_local_pilot", 0), ("moves", moves)):
+                store.set_fact(fact, value)
 
     async def _announce_readiness(self) -> None:
         try:
@@ -144,12 +194,15 @@ class Server:
 
     async def _do_chores(self) -> None:
         tidied = time.monotonic()
-        while os.fstat(self._lock).st_nlink:
+        while not self._presence.deleted:
             try:
                 if self._courier.startable:
                     self._courier.start("glidepool.client.courier")
                 await self._local.keep_running()
                 self._pilots.expire_leases()
+                self._presence.update(advertised=self._advertised)
+                for process in ("server", "courier", "pilot"):
+                    self._home.trim_log(process)
                 if time.monotonic() > tidied + _TIDY_EVERY:
                     tidied = time.monotonic()
                     self._tidy()
@@ -167,12 +220,18 @@ class Server:
 
     async def _wind_down(self) -> None:
         reactor = self._reactor
-        await asyncio.gather(self._local.stop(), self._sites.stop())
+        await _within(_WIND_DOWN_PATIENCE, self._local.stop(), self._sites.stop())
         await reactor.until(
             lambda: not reactor.unlogged and not reactor.engine.ledger.deliveries,
             _DELIVERY_PATIENCE,
         )
         _log.info("Stopped.")
+        # Everything is on disk. Should the loop itself be stuck, this logs where, and exits.
+        faulthandler.dump_traceback_later(_EXIT_PATIENCE, exit=True)
+        sites = reactor.engine.factory.sites.values()
+        left_pilots = bool(reactor.engine.pilots) or any(site.launches for site in sites)
+        with suppress(OSError):
+            self._presence.update(state="stopping", left_pilots=left_pilots)
 
     async def _until_courier_is_gone(self) -> None:
         self._reactor.settle()

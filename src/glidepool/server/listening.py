@@ -1,16 +1,15 @@
-"""The server's claim on its directory, and its two sockets."""
+"""The server's two sockets, and their addresses."""
 
 from __future__ import annotations
 
 import errno
 import os
 import socket
-from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 
 from glidepool.model.home import Home
 from glidepool.model.settings import Address, PoolSettings
-from glidepool.server.children import try_lock
 
 _BACKLOG = 4096
 _ANYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -22,23 +21,6 @@ class CannotStart(Exception):
 
 class AlreadyRunning(CannotStart):
     pass
-
-
-def claim(home: Home) -> int:
-    """Lock the directory for as long as the returned descriptor is open."""
-    os.makedirs(home.directory, 0o700, exist_ok=True)
-    os.makedirs(home.logs, 0o700, exist_ok=True)
-    lock, host = try_lock(home.lock("server")), socket.gethostname()
-    if lock is None:
-        with suppress(FileNotFoundError):
-            if (holder := Path(home.host).read_text().strip()) not in ("", host):
-                raise CannotStart(
-                    f"The pool in {home.directory} is running on {holder}. Log in there."
-                )
-        raise AlreadyRunning(f"The pool in {home.directory} is already running.")
-    Path(home.host).write_text(f"{host}\n")
-    Path(home.pid).write_text(f"{os.getpid()}\n")
-    return lock
 
 
 def user_socket(home: Home) -> socket.socket:
@@ -64,6 +46,14 @@ def pilot_socket(listen: Address, last_port: int | None, has_pilots: bool) -> so
             f"Cannot listen on {Address(listen.host, port)}: {cause}. "
             "Choose another address with `listen` under [pool] in pool.toml."
         ) from None
+
+
+def direct_address(listener: socket.socket) -> tuple[str, int] | None:
+    """Where the other login nodes reach this very host; None if they cannot."""
+    host, port = listener.getsockname()[:2]
+    if ip_address(host).is_loopback:
+        return None
+    return (socket.gethostname() if host in _ANYWHERE else host), port
 
 
 def addresses(settings: PoolSettings, port: int) -> tuple[Address, Address]:

@@ -77,7 +77,7 @@ class LocalPilot:
             options = [
                 f"--ticket={path}",
                 f"--cpus={self.slots}",
-                f"--filesystem-domain={identity.host}",
+                f"--filesystem-domain={identity.filesystem_domain}",
             ]
             if shared := self._reactor.settings.pool.shared_paths:
                 pattern = unparse(shared_paths_pattern(shared), old_escapes=True)
