@@ -182,9 +182,7 @@ class Launches:
         if status.phase == "running":
             self._started(site, launch, now)
         elif status.phase == "stuck" and not (launch.registered or launch.cancelled):
-            gpus = f", gpus = {launch.gpus}" if launch.gpus else ""
-            asked = f"cpus = {launch.cpus}{gpus}, memory = {launch.memory}MB, walltime = {length(launch.walltime)}"
-            stuck = f"It was stuck in the site's queue: {status.reason} (it asked for {asked})"
+            stuck = f"It was stuck in the site's queue: {status.reason} ({_request_of(launch)})"
             self._fail(site, launch, stuck, now)
             self.cancel(site, launch, now)
         elif status.phase not in ("queued", "stuck"):
@@ -230,6 +228,11 @@ class Launches:
         launch.ended = now
         self._ledger.changes.pilots[launch.id] = None
         self.save(site, launch)
+
+
+def _request_of(launch: Launch) -> str:
+    size = f"cpus = {launch.cpus}, gpus = {launch.gpus}, memory = {launch.memory}MB"
+    return f"it asked for {size}, walltime = {length(launch.walltime)}"
 
 
 def core_seconds(launch: Launch, now: float) -> float:
