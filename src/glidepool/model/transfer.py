@@ -25,7 +25,7 @@ _CREDENTIALS = {
     "s3_secret": "ec2secretaccesskey",
 }
 INPUT_KEYS = (
-    *("iwd", "cmd", "in", "transferinput", "transferplugins"),
+    *("iwd", "cmd", "in", "transferinput", "transferplugins", "containerimagefullpath"),
     *("transferexecutable", "transferin", "shouldtransferfiles", "preserverelativepaths"),
 )
 """Jobs that agree on these attributes have the same `sources`."""
@@ -105,7 +105,11 @@ def sources(ad: Scope) -> list[Source]:
     if text(ad, "shouldtransferfiles").upper() == "NO":
         return []
     iwd, preserve = text(ad, "iwd"), lookup(ad, "preserverelativepaths") is True
-    named = [_source(item, iwd, preserve) for item in listed(ad, "transferinput")]
+    image = text(ad, "containerimagefullpath")  # arrives whole and on top, however it is written
+    named = [
+        _source(item.rstrip("/"), iwd, False) if item == image else _source(item, iwd, preserve)
+        for item in listed(ad, "transferinput")
+    ]
     return (
         [source for source in (executable(ad), stdin(ad)) if source]
         + named

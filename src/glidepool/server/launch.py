@@ -92,6 +92,8 @@ class Launcher:
         }
         if transfer.runs_in_place(ad, pilot.ad.get("filesystemdomain")):
             _run_in_place(run, ad)
+            if job.state.checkpoints:
+                run["resumed"] = True
         else:
             self._run_in_scratch(run, job, ad)
         if placement.gpus:
