@@ -153,16 +153,15 @@ class Runtime:
         return Command(words, tool.passing(inside), contained=True)
 
     def _visible(self, inside: Variables) -> list[str]:
-        """Besides scratch, which is its home."""
         run = self._run
-        paths = [*run.get("mounts", ()), *([run["iwd"]] if "iwd" in run else [])]
-        for file in run.get("inputs", ()):
-            if link := file.get("link"):
-                paths += [link, os.path.realpath(link)]
+        # Scratch is its home too, but that mount is hidden if it is under /tmp.
+        paths = [self._scratch, self._directory]
+        links = [file["link"] for file in run.get("inputs", ()) if "link" in file]
+        for path in (*run.get("mounts", ()), *links):
+            paths += [path, os.path.realpath(path)]
         for name in (*_FILE_VARIABLES.values(), "AWS_SHARED_CREDENTIALS_FILE"):
-            path = inside.get(name, "")
-            if path.startswith("/") and os.path.dirname(path) != self._scratch:
-                paths += [path] if os.path.isfile(path) else []
+            if (path := inside.get(name, "")).startswith("/") and os.path.isfile(path):
+                paths.append(path)
         return paths
 
     def _credentials(self) -> Variables:
