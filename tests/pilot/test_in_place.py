@@ -86,3 +86,25 @@ def test_a_killed_attempt_puts_nothing_in_place(node, tmp_path):
     node.send({"type": "kill", "attempt": attempt})
     assert node.finish(attempt)["failure"]["cause"] == "killed"
     assert not any(tmp_path.iterdir())
+
+
+def test_a_checkpoint_has_the_jobs_own_work_and_nothing_else(node, data, tmp_path):
+    inputs = [inline(name, b"0") for name in ("plain", "token", "tree/same", "tree/changed")]
+    inputs += [link("data", data), inline("state", b"1") | {"restored": True}]
+    script = "[ -d made ] && exit; mkdir made; echo 2 | tee tree/changed made/new token; exit 85"
+    attempt = node.start(
+        script,
+        inputs=inputs,
+        credentials={"token": "token"},
+        checkpoint_exit_code=85,
+        stdout="_condor_stdout",
+        direct=[{"name": "", "to": f"{tmp_path}/results"}],
+    )
+    assert node.files(node.expect("checkpoint", attempt)) == {
+        "state": b"1",
+        "made": None,
+        "tree": None,
+        **dict.fromkeys(["_condor_stdout", "made/new", "tree/changed"], b"2\n"),
+    }
+    node.finish(attempt)
+    assert [path.name for path in (tmp_path / "results").iterdir()] == ["state"]

@@ -18,6 +18,8 @@ from .spawn import spawn
 from .trees import Trees
 
 _STALL, _SAMPLE = 300.0, 5.0
+_IDLING_BYTES = 4096
+"""A tool that only waits may still read and write a little, to wake its own threads."""
 _WORDS_BYTES = 4096
 # The loop reaps every child, so the status comes by a pipe. When standard input closes, as it does
 # however the pilot ends, the tool's whole process group is killed.
@@ -83,10 +85,10 @@ def _await(verdict: int, session: int, name: str, effort: Effort) -> None:
         check(effort.wanted)
         if now() - sampled_at < _SAMPLE:
             continue
-        sampled_at, before, moved = now(), moved, _traffic(session)
-        effort.moved(max(moved - before, 0))
-        if moved != before:
-            moved_at = sampled_at
+        sampled_at, traffic = now(), _traffic(session)
+        if abs(traffic - moved) > _IDLING_BYTES:  # it falls when a process leaves the session
+            effort.moved(max(traffic - moved, 0))
+            moved, moved_at = traffic, sampled_at
         elif sampled_at - moved_at > _STALL:
             raise Trouble(f"{name} moved nothing for {_STALL:g} s", errno.ETIMEDOUT)
 

@@ -18,6 +18,8 @@ GLANCE = 0.2
 _TRIES = 5
 _ALLOWANCE, _SLOWEST = 600.0, 100_000
 """The deadline: this many seconds, and one more for each this many bytes that are moved."""
+_PER_FILE = 10.0
+"""More seconds for each further file of a plugin's batch."""
 _PRIVATE = re.compile(r"(?<=://)[^/@\s]*@|(?<=[^\s?])\?[^\s=]*=\S*[^\s:,.'\")]")
 
 
@@ -32,9 +34,9 @@ class Trouble(Exception):
 
 
 class Effort:
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: Wanted, files: int = 1) -> None:
         self.wanted = wanted
-        self._deadline = now() + _ALLOWANCE
+        self._deadline = now() + _ALLOWANCE + _PER_FILE * (files - 1)
 
     def moved(self, size: int) -> None:
         self._deadline += size / _SLOWEST

@@ -15,6 +15,8 @@ from .effort import GLANCE, Wanted
 from .transfer import SILENCE
 
 _GO_AHEAD_WAIT = 2.0
+_RECEIPT_WAIT = 300.0
+"""A server may work out a checksum of the whole file before it answers."""
 _STATUS = slice(9, 12)
 
 
@@ -38,12 +40,13 @@ class _Plain(http.client.HTTPConnection):
             with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
                 for block in body:
                     self.send(block)
+            self.sock.settimeout(_RECEIPT_WAIT)
 
     def _may_send(self, method: str) -> bool:
         response = http.client.HTTPResponse(self.sock, method=method)
         self.sock.settimeout(_GO_AHEAD_WAIT)
         try:
-            status = response.peek()[_STATUS]
+            status = response.fp.peek()[_STATUS]
         except socket.timeout:
             response.close()
             return True

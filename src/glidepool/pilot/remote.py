@@ -114,7 +114,7 @@ class Remote:
     ) -> None:
         ad = desk.write(JOB_AD, self._job_ad.encode(errors="replace"))
         desk.environment |= {"_CONDOR_JOB_AD": ad, "_CONDOR_SCRATCH_DIR": self._scratch}
-        batch, effort = Batch(plugin, moves, upload=upload), Effort(wanted)
+        batch, effort = Batch(plugin, moves, upload=upload), Effort(wanted, len(moves))
         effort.persist(partial(batch.run, self._copier, self._scratch, desk, effort))
 
     def _move(

@@ -195,4 +195,7 @@ def _explain(error: Exception, authorities: str) -> Trouble:
             f"the node trusts its system's authorities and those in X509_CERT_DIR ({authorities})"
         )
         return Trouble(problem, hopeless=True)
+    if isinstance(cause, ssl.SSLError) and re.search("ALERT_.*(CERTIFICATE|_CA)", str(cause)):
+        problem = f"the server wants another X.509 proxy than the job has: {describe(cause)}"
+        return Trouble(problem, errno.EACCES, hopeless=True)
     return Trouble(describe(cause), hopeless=isinstance(cause, (ValueError, InvalidURL)))
