@@ -58,13 +58,14 @@ class Presence:
 
     def release(self) -> None:
         with suppress(OSError):
+            os.unlink(self._home.pid)  # First: the next host may start once the record lets it.
+        with suppress(OSError):
             if self.record.state == "starting" and self._moved_from:
                 self._write(self._moved_from)
             elif self.record.state == "starting":
                 self.update(state="stopped", left_pilots=True)
             else:
                 self.update(state="stopped")
-        Path(self._home.pid).unlink(missing_ok=True)
 
     def _claim(self, take_over: bool) -> None:
         home, host = self._home, os.uname().nodename
@@ -73,7 +74,8 @@ class Presence:
         lock = self._lock_name()
         if self._moved_from and self._moved_from.state != "stopped":
             _insist_on_death(home, self._moved_from, lock, take_over)
-        if lock is None:
+        unrecorded_rival = not last and home.names_another_host() and whereabouts.is_beating(home)
+        if lock is None or unrecorded_rival:
             raise AlreadyRunning(f"The pool in {home.directory} is already running.")
         domain, moves = (last.domain, last.moves + bool(self._moved_from)) if last else (host, 0)
         run = os.urandom(8).hex()
