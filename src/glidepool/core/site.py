@@ -23,7 +23,7 @@ _USUAL_NODE: dict[str, bool | int | float | str] = {
     "HasFileTransfer": True,
     "HasJobTransferPlugins": True,
     "HasSelfCheckpointTransfers": True,
-    "HasFileTransferPluginMethods": "http,https",
+    "HasFileTransferPluginMethods": "http,https,dav,davs,s3",
     "FileSystemDomain": "",
 }
 _PLENTY_OF_DISK = 2**40
