@@ -138,7 +138,7 @@ class _Worker:
         self._world.wake()
         yield self._call if sent else 0
         for launch in sent:
-            self._listed[launch.id] = self._batch.submit(launch.id)
+            self._listed[launch.id] = self._batch.submit(launch.id, (launch.cpus, launch.memory))
             self._launches.confirmed(site, launch, str(launch.id))
         self._polled = self._stirred = self._clock.now
         self._world.wake()

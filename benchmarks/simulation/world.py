@@ -54,6 +54,8 @@ class Pilot:
     id: int
     site: BatchSystem
     ordinal: int
+    cpus: int
+    memory: int
     phase: Literal["queued", "running", "ended"] = "queued"
     started: float = 0.0
     joined: float | None = None
@@ -86,9 +88,12 @@ class BatchSystem:
         self._ready: list[Pilot] = []
         self._ordinals = count()
 
-    def submit(self, id: int) -> Pilot:
+    def submit(self, id: int, size: tuple[int, int] | None = None) -> Pilot:
+        """A small pilot waits as long as a full one, and takes as much of the site's room."""
         spec, clock = self.spec, self._world.clock
-        pilot = self.queued[id] = Pilot(id, self, next(self._ordinals))
+        pilot = self.queued[id] = Pilot(
+            id, self, next(self._ordinals), *(size or (spec.cpus, spec.memory))
+        )
         queued = len(self.queued)
         if queued > spec.max_queued or queued + len(self.running) > spec.max_pilots:
             raise AssertionError(f"A limit of {spec.name} was exceeded")
@@ -188,7 +193,7 @@ class World:
         pilot.joined = pilot.changed = now
         self._joined[pilot.id] = pilot
         attributes = {**_NODE, "Machine": f"node{pilot.id}", "GLIDEIN_Site": spec.name}
-        resources = {"Cpus": spec.cpus, "Memory": spec.memory, "Disk": 10**8}
+        resources = {"Cpus": pilot.cpus, "Memory": pilot.memory, "Disk": 10**8}
         machine = Machine(attributes, {}, resources, [])
         left = pilot.started + self._policy.lifetime(pilot) - now
         self.engine.fleet.hello(pilot.id, machine, [], now, now, left)
@@ -214,18 +219,18 @@ class World:
         before_joining = (pilot.joined or now) - pilot.started
         waiting = before_joining - spec.start_up(pilot.ordinal)
         waiting = max(waiting, 0) if spec.fault == "validation" else 0
-        self._spent["broken" if spec.fault else "starting"] += spec.cpus * (
+        self._spent["broken" if spec.fault else "starting"] += pilot.cpus * (
             before_joining - waiting
         )
-        self._spent["waiting"] += spec.cpus * waiting
-        self._spent["held"] += spec.cpus * (now - pilot.started)
+        self._spent["waiting"] += pilot.cpus * waiting
+        self._spent["held"] += pilot.cpus * (now - pilot.started)
         pilot.site.release(pilot)
 
     def _account(self, pilot: Pilot) -> None:
         """Call before its jobs change."""
         seconds, pilot.changed = self.clock.now - pilot.changed, self.clock.now
         kind = "partial" if pilot.jobs else "idle" if pilot.worked else "unused"
-        self._spent[kind] += (pilot.site.spec.cpus - sum(pilot.jobs.values())) * seconds
+        self._spent[kind] += (pilot.cpus - sum(pilot.jobs.values())) * seconds
 
     # Jobs
 

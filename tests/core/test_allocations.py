@@ -63,6 +63,73 @@ def test_a_refused_login_stops_every_shape(shapes):
     assert "Permission denied" in grid.submit("request_gpus = 1").why() and not gpu.site.wanted
 
 
+def sizes(queue):
+    return [(launch.cpus, launch.memory, launch.gpus) for launch in queue.site.live()]
+
+
+def test_the_last_pilot_shrinks_to_the_jobs_that_remain(sites):
+    grid, a = sites(a=site(cpus=8, memory=16000))
+    jobs = grid.submit(queue="queue 10")
+    run(grid, 5, a)
+    assert sizes(a) == [(8, 16000, 0), (2, 4000, 0)]
+    a.start(), a.start()
+    assert jobs.phase == "running"
+    grid.submit("request_cpus = 8")
+    run(grid, 5, a)
+    assert sizes(a)[-1] == (8, 16000, 0)
+
+
+def test_a_gpu_pilot_shrinks_to_the_gpus_that_are_wanted(sites):
+    grid, a = sites(a=site(cpus=16, memory=64000, gpus=4))
+    grid.submit("request_gpus = 1", "request_cpus = 2", "request_memory = 20000")
+    run(grid, 5, a)
+    assert sizes(a) == [(2, 21334, 1)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "lines"),
+    [({"shrink": False}, []), ({"max_pilots": 1}, []), ({}, ["requirements = TotalCpus >= 8"])],
+)
+def test_a_pilot_keeps_its_size_where_a_small_one_would_not_do(sites, settings, lines):
+    grid, a = sites(a=site(cpus=8, **settings))
+    grid.submit(*lines)
+    run(grid, 5, a)
+    assert sizes(a) == [(8, 16000, 0)]
+
+
+def test_a_small_queued_pilot_is_not_counted_on_for_a_large_job(sites):
+    grid, a = sites(a=site(cpus=8))
+    grid.submit()
+    run(grid, 2, a)
+    grid.submit("request_cpus = 4", "priority = 1")
+    run(grid, 20, a)
+    assert max(cpus for cpus, *_ in sizes(a)) >= 4 and sum(cpus for cpus, *_ in sizes(a)) == 5
+
+
+def test_a_small_pilot_makes_way_when_jobs_wait_at_the_limit(sites):
+    grid, a = sites(a=site(cpus=8, max_pilots=2))
+    grid.submit()
+    run(grid, 2, a)
+    small = a.start()
+    grid.submit(queue="queue 500")
+    run(grid, 5, a)
+    full = a.start()
+    run(grid, 5, a)
+    small.finish()
+    assert small.dismissed and len(full.running) == 8
+
+
+def test_siblings_runtimes_steer_new_pilots_to_sites_with_the_time(sites):
+    grid, short, long = sites(short=site(walltime=HOUR), long=site(walltime=9 * HOUR))
+    local = grid.start_pilot()
+    short.down(end=2 * HOUR), long.down(end=2 * HOUR)
+    grid.submit(queue="queue 5")
+    grid.advance(2 * HOUR - 1)
+    local.finish(seconds=2 * HOUR)
+    run(grid, 10, short, long)
+    assert (short.ever, long.ever) == (0, 3)
+
+
 # Budgets
 
 

@@ -16,12 +16,14 @@ from itertools import count
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from glidepool.core.classes import job_clauses
 from glidepool.core.job import Job
 from glidepool.core.matchmaker import Matchmaker
 from glidepool.core.mismatch import obstacles_to
+from glidepool.core.reach import Reach
 from glidepool.core.requests import UnusableRequest, request_of
 from glidepool.core.site import Site
-from glidepool.core.slots import SlotAd
+from glidepool.core.slots import Pilot, SlotAd
 from glidepool.core.waiting import Batch, Order
 from glidepool.model.state import Request
 
@@ -36,6 +38,8 @@ class Offer(NamedTuple):
     slot: SlotAd
     sure: bool
     """If not, only a pilot can tell whether the site's nodes suit the job."""
+    wants_full_size: bool = False
+    """It asks about the pilot's size, and so might not take one made to measure."""
 
 
 def offer_of(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> Offer | None:
@@ -44,7 +48,7 @@ def offer_of(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> Offe
         if batch.lane.jobs.verdict(slots) and (
             fit := matchmaker.fit(job, batch, slots, pilot.whole)
         ):
-            return Offer(fit[0], pilot.whole, sure=True)
+            return Offer(fit[0], pilot.whole, True, batch.elastic or _asks_about_size(job, pilot))
     if not site.is_unexplored(job.now):
         return None
     guess = site.guess.pilot
@@ -60,8 +64,9 @@ def offer_of(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> Offe
     return Offer(request, guess.whole, sure=False) if hopeful else None
 
 
-def wastes_gpus(site: Site, request: Request) -> bool:
-    return site.settings.gpus > 0 and "gpus" not in dict(request.other)
+def _asks_about_size(job: Job, pilot: Pilot) -> bool:
+    asked = Reach(job, exprs=job_clauses(job)).other | Reach(pilot.whole, keys=["start"]).own
+    return any(key in ("cpus", "memory") or key.startswith("total") for key in asked)
 
 
 def how_many(request: Request, free: Mapping[str, int]) -> int:
@@ -98,9 +103,11 @@ class _Shape:
             Fit(site.name, offer, how_many(offer.request, offer.slot.amounts))
             for site in sites
             if (offer := offer_of(matchmaker, site, job, batch))
-            and not wastes_gpus(site, offer.request)
         ]
-        where = tuple((fit.site, fit.offer.sure, fit.per_pilot) for fit in self.fits)
+        where = tuple(
+            (fit.site, fit.offer.sure, fit.offer.wants_full_size, fit.per_pilot)
+            for fit in self.fits
+        )
         self.likeness, self.tried = hash((request.cpus, request.other, request.limits, where)), now
 
 

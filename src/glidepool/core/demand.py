@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from glidepool.core.backlog import Backlog, Fit, Group, Offer
 from glidepool.core.limits import Limits
-from glidepool.core.site import Site
+from glidepool.core.site import Site, Size
+from glidepool.core.slots import RUNTIME_MARGIN
 from glidepool.core.turnover import longest, runtime_of
 from glidepool.core.yard import Yard
 
@@ -31,9 +32,10 @@ _STRAGGLING = 0.25
 
 
 class Need(NamedTuple):
-    new: int
+    new: list[Size]
     queued: set[int]
     """The pending pilots that are still wanted."""
+    starved: bool = False
 
 
 class _Place(NamedTuple):
@@ -53,20 +55,23 @@ class _Choice(NamedTuple):
 
 def plan(backlog: Backlog, limits: Limits, sites: Iterable[Site], now: float) -> dict[str, Need]:
     if not (groups := backlog.groups(now)) and backlog.complete:
-        return {site.name: Need(0, set()) for site in sites}
+        return {site.name: Need([], set()) for site in sites}
     yards = {site.name: Yard(site, now) for site in sites}
     planner, budget = _Planner(yards, limits, now), _GROUPS_PLACED
     for group in groups:
         if budget and any(yards[f.site].has_space for f in group.fits if f.site in yards):
             planner.place(group)
             budget -= 1
+        elif budget:
+            for fit in (fit for fit in group.fits if fit.site in yards):
+                yards[fit.site].starved |= group.jobs >= fit.per_pilot
     # A pilot that is not counted on keeps its place in the queue while it could still be of use.
     for yard, offer, jobs in planner.hedges:
         yard.fill_queued(offer, jobs, math.inf)
     if not (budget and backlog.complete):  # The jobs that were left out may need any of them.
         for yard in yards.values():
             yard.wanted.update(berth.launch.id for berth in yard.empty if berth.launch)
-    return {name: Need(yard.new, yard.wanted) for name, yard in yards.items()}
+    return {name: Need(yard.sizes(), yard.wanted, yard.starved) for name, yard in yards.items()}
 
 
 class _Planner:
@@ -81,6 +86,10 @@ class _Planner:
             return
         runtime = runtime_of(group.first.cluster, self._now)
         fits = [(self._yards[fit.site], fit) for fit in group.fits if fit.site in self._yards]
+        if usual := group.first.cluster.usual_runtime:
+            fits = [
+                pair for pair in fits if pair[1].offer.slot.lifetime >= usual * RUNTIME_MARGIN
+            ] or fits
         sure = [
             _Place(yard, fit.offer, _waste(yard.site, fit, jobs, runtime))
             for yard, fit in fits
@@ -93,6 +102,7 @@ class _Planner:
             sharing.hurry_first()
         sharing.share(leeway, trust_runtime=bool(group.first.cluster.usual_runtime))
         for yard, fit in fits:
+            yard.starved |= sharing.left >= fit.per_pilot
             if not (fit.offer.sure and yard.trusted):
                 self.hedges.append((yard, fit.offer, jobs - sharing.absorbed))
                 if sharing.left:

@@ -232,7 +232,10 @@ class Factory:
         for name, site in list(self.sites.items()):
             self.launches.check_deadlines(site, now)
             shut = self._closing or site.retired or site.downtime(now)
-            site.wanted = 0 if shut else min(needs[name].new, site.room(now))
+            site.sizes = [] if shut else needs[name].new[: site.room(now)]
+            site.wanted = len(site.sizes)
+            if needs[name].starved:
+                self._make_way(site, now)
             self._keep_within_limits(site, now)
             for launch in site.pending():
                 since = unneeded.get(launch.id, now)
@@ -252,6 +255,15 @@ class Factory:
         pauses = (site.state.paused[1] for site in self.sites.values() if site.state.paused)
         latest = now + (_LATEST if self._backlog.complete else _SOONEST)
         self.next_plan = min([latest, *(t for t in pauses if t > now)]) if busy else None
+
+    def _make_way(self, site: Site, now: float) -> None:
+        """With jobs waiting at `max_pilots`, let one small pilot go so that a full one can come."""
+        room, setting, _ = site.limit()
+        if room > 0 or setting != "max_pilots" or site.obstacle(now) or site.affords(now)[0] < 1:
+            return
+        small = [pilot for pilot in site.joined() if site.is_small(site.launches[pilot.id])]
+        if small and not any(pilot.state.draining for pilot in small):
+            self._fleet.drain(small[0], draining=True)
 
     def _keep_within_limits(self, site: Site, now: float) -> None:
         """Only a limit or a budget that has been lowered can be passed."""

@@ -99,6 +99,11 @@ class Site:
     def full_size(self) -> Size:
         return Size(self.settings.cpus, self.settings.memory_mib, self.settings.gpus)
 
+    def is_small(self, pilot: Size | Launch) -> bool:
+        """Whether one of full size would hold at least twice as much."""
+        parts = zip((pilot.cpus, pilot.memory, pilot.gpus), self.full_size, strict=True)
+        return all(2 * part <= whole for part, whole in parts)
+
     def unsettled(self) -> list[Launch]:
         """Of every shape."""
         return [launch for shape in self.siblings for launch in shape.launches.values()]

@@ -25,7 +25,7 @@ def shared_paths_pattern(directories: Iterable[str]) -> str:
     return "|".join(f"^{root}(/|$)" for root in roots) or "^$"
 
 
-_RUNTIME_MARGIN, _LAST_PART = 1.25, 0.05
+RUNTIME_MARGIN, _LAST_PART = 1.25, 0.05
 _DEFAULTS: dict[str, Value] = {
     "MyType": "Machine",
     "CondorVersion": CONDOR_VERSION,
@@ -161,7 +161,7 @@ class Pilot:
         if slot.ends == math.inf:
             return False
         usual = None if saves_its_work(job) else job.cluster.usual_runtime
-        guess = slot.lifetime * _LAST_PART if usual is None else usual * _RUNTIME_MARGIN
+        guess = slot.lifetime * _LAST_PART if usual is None else usual * RUNTIME_MARGIN
         return slot.ends - job.now < min(guess, slot.lifetime / 2)
 
     def next_slot(self) -> int:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from glidepool.core.backlog import Offer, how_many
-from glidepool.core.site import Site
+from glidepool.core.site import Site, Size
 from glidepool.core.turnover import Turnover
 from glidepool.model.state import Launch
 
@@ -16,15 +18,35 @@ class _Berth:
     def __init__(self, launch: Launch | None, wait: float) -> None:
         self.launch, self.wait = launch, wait
         self.free: dict[str, int] | None = None
+        self._cpus = self._gpus = 0
+        self._part = 0.0
+        """Of a full pilot, that its jobs take."""
 
     def fill(self, offer: Offer, jobs: int) -> int:
         """Return how many of the jobs it takes."""
-        free = self.free or dict(offer.slot.amounts)
-        if taken := min(jobs, how_many(offer.request, free)):
+        request, free = offer.request, self.free or self._capacity(offer)
+        if taken := min(jobs, how_many(request, free)):
             self.free = free
-            for name, amount in offer.request.amounts():
+            for name, amount in request.amounts():
                 free[name] = free.get(name, 0) - taken * amount
+            self._cpus += taken * request.cpus
+            self._gpus += taken * dict(request.other).get("gpus", 0)
+            per_pilot = how_many(request, offer.slot.amounts) or 1
+            self._part += math.inf if offer.wants_full_size else taken / per_pilot
         return taken
+
+    def made_to_measure(self, full: Size) -> Size:
+        if not 0 < self._part < math.inf:
+            return full
+        memory = min(math.ceil(full.memory * self._part), full.memory)
+        return Size(min(self._cpus, full.cpus), memory, min(self._gpus, full.gpus))
+
+    def _capacity(self, offer: Offer) -> dict[str, int]:
+        amounts = dict(offer.slot.amounts)
+        if launch := self.launch:
+            asked = {"cpus": launch.cpus, "memory": launch.memory, "gpus": launch.gpus}
+            amounts |= {name: min(amounts[name], amount) for name, amount in asked.items()}
+        return amounts
 
 
 class Yard:
@@ -36,7 +58,10 @@ class Yard:
         self.begun: list[_Berth] = []
         """Those with jobs, and a core to spare."""
         self.turnover = Turnover(site, now)
-        self.new, self.wanted = 0, set[int]()
+        self.wanted = set[int]()
+        self.starved = False
+        """Jobs that fit here found no place anywhere."""
+        self._fresh: list[_Berth] = []
         self.has_pending = bool(self.empty)
         self.trusted = site.state.paused is None and not site.outage
 
@@ -54,26 +79,44 @@ class Yard:
         for berth in [berth for berth in self.empty if berth.wait <= longest_wait]:
             if not jobs:
                 break
-            self.empty.remove(berth)
-            jobs = self._begin(berth, offer, jobs)
+            if taken := self._begin(berth, offer, jobs):
+                self.empty.remove(berth)
+                jobs -= taken
         return jobs
 
     def fill_new(self, offer: Offer, jobs: int) -> int:
-        while jobs and self.new < self.room:
-            self.new += 1
-            jobs = self._begin(_Berth(None, self.wait), offer, jobs)
+        while jobs and len(self._fresh) < self.room:
+            self._fresh.append(berth := _Berth(None, self.wait))
+            jobs -= self._begin(berth, offer, jobs)
         return jobs
 
     def probe(self) -> None:
-        if self.room and not self.has_pending:
-            self.new = max(self.new, 1)
+        if self.room and not self.has_pending and not self._fresh:
+            self._fresh.append(_Berth(None, self.wait))
+
+    def sizes(self) -> list[Size]:
+        """Of the new pilots. Small ones get at most half of each limit, in case more work comes."""
+        site, full = self.site, self.site.full_size
+        small = [launch for launch in site.live() if site.is_small(launch)]
+        allowed = min(
+            site.settings.max_pilots // 2 - len(small),
+            site.settings.max_queued // 2 - sum(launch.started is None for launch in small),
+        )
+        sizes = [
+            berth.made_to_measure(full) if site.settings.shrink else full for berth in self._fresh
+        ]
+        for place, size in enumerate(sizes):
+            if site.is_small(size) and (allowed := allowed - 1) < 0:
+                sizes[place] = full
+        return sizes
 
     def _begin(self, berth: _Berth, offer: Offer, jobs: int) -> int:
-        self.begun.append(berth)
-        if berth.launch:
-            self.wanted.add(berth.launch.id)
-        return jobs - berth.fill(offer, jobs)
+        if taken := berth.fill(offer, jobs):
+            self.begun.append(berth)
+            if berth.launch:
+                self.wanted.add(berth.launch.id)
+        return taken
 
     @property
     def has_space(self) -> bool:
-        return bool(self.empty or self.begun) or self.new < self.room
+        return bool(self.empty or self.begun) or len(self._fresh) < self.room
