@@ -6,6 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from aiohttp.web import HTTPServiceUnavailable
 from pilot.scripted import Pool, alive, inline
 from processes import eventually
 from sites.pki import certificate
@@ -240,12 +241,33 @@ def test_a_plugin_does_not_outlive_a_killed_pilot(pool, tmp_path):
     eventually(lambda: not alive(pid) and pool.resigned)
 
 
-def test_a_plugin_that_stalls_is_ended_and_tried_again(pool, tmp_path):
-    hasty = (
-        "import sys, glidepool.pilot.copier as c, glidepool.pilot.main as m;"
-        "c._STALL, c._SAMPLE = 1, 0; sys.exit(m.main())"
+def start_impatient_pilot(pool):
+    code = (
+        "import sys; from glidepool.pilot import copier, main, transfer;"
+        "copier._STALL, copier._SAMPLE, transfer._SERVER_ERRORS = 1, 0, 2; sys.exit(main.main())"
     )
-    pool.start_pilot(command=(sys.executable, "-c", hasty))
+    pool.start_pilot(command=(sys.executable, "-c", code))
+
+
+def test_waiting_for_a_full_blob_store_uses_up_no_tries(pool, monkeypatch):
+    refusals, usual = (
+        [HTTPServiceUnavailable(headers={"Retry-After": "0"}) for _ in "1234"],
+        pool._fault,
+    )
+
+    def full_at_first(request):
+        if refusals:
+            raise refusals.pop()
+        return usual(request)
+
+    monkeypatch.setattr(pool, "_fault", full_at_first)
+    start_impatient_pilot(pool)
+    ended = pool.run("head -c 100000 /dev/zero >out")
+    assert (pool.files(ended), refusals) == ({"out": bytes(100_000)}, [])
+
+
+def test_a_plugin_that_stalls_is_ended_and_tried_again(pool, tmp_path):
+    start_impatient_pilot(pool)
     script = f"#!/bin/sh\nmkdir {tmp_path}/once && sleep 600; echo second try; exit 127"
     job = fetching("mine://x", inline("plugin", script.encode()))
     assert "second try" in pool.run(plugins={"mine": "plugin"}, **job)["failure"]["message"]

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pilot.scripted import Pool, inline
+from pilot.test_urls import PLUGIN
 from sites.pki import jwt
 
 pytestmark = pytest.mark.sites
@@ -127,18 +128,22 @@ def test_an_upload_without_a_credential_is_refused(node, storage, server, words)
 
 def test_from_a_submit_file_through_a_site_whose_setup_provides_xrdcp(storage, pool_with, tmp_path):
     urls, directory = storage.urls, storage.directory
-    for name in ("a", "b", "c"):
+    for name in "abcd":
         (storage.bucket / name).write_text(name)
+    (tmp_path / "plugin.py").write_text(PLUGIN)
+    inputs = f"{urls['roots']}/a, {urls['door']}/b, {urls['s3']}/c, mine://{storage.bucket}/d"
     (tmp_path / "job.sub").write_text(f"""
         executable = /bin/sh
         transfer_executable = false
-        arguments = "-c 'cat a b c | tee all >copy; echo said'"
-        transfer_input_files = {urls["root"]}/a, {urls["door"]}/b, {urls["s3"]}/c
+        arguments = "-c 'cat a b c d | tee all >copy; echo said'"
+        transfer_input_files = {inputs}
+        transfer_plugins = mine=plugin.py
         output_destination = {urls["door"]}/submitted/$(Process)
         transfer_output_remaps = "copy = {urls["s3"]}/submitted/copy.$(Process)"
         output = job.out
         should_transfer_files = YES
         x509userproxy = {directory}/proxy
+        scitokens_file = {directory}/token
         aws_access_key_id_file = {directory}/s3-key-id
         aws_secret_access_key_file = {directory}/s3-secret
         queue 2
@@ -150,5 +155,5 @@ def test_from_a_submit_file_through_a_site_whose_setup_provides_xrdcp(storage, p
     assert pool.wait(1, timeout=60).ok
     top = storage.bucket / "submitted"
     found = {str(p.relative_to(top)): p.read_text() for p in top.rglob("*") if p.is_file()}
-    each = {"{}/all": "abc", "{}/job.out": "said\n", "copy.{}": "abc"}
+    each = {"{}/all": "abcd", "{}/job.out": "said\n", "copy.{}": "abcd"}
     assert found == {name.format(n): text for name, text in each.items() for n in (0, 1)}
