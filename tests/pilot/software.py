@@ -53,8 +53,8 @@ def sif_image(directory, path):
 
 
 @contextmanager
-def registry(directory):
-    """Serves one image as `lab/tool:1`. Yields its address, and counts of what was fetched."""
+def registry(directory, sif=None):
+    """Serves `lab/tool:1` and `lab/tool:sif`. Yields its address, and what was fetched."""
     blobs, fetched, kind = {}, Counter(), "application/vnd.oci.image"
 
     def described(media, data):
@@ -75,7 +75,14 @@ def registry(directory):
         "config": described(f"{kind}.config.v1+json", json.dumps(config).encode()),
         "layers": [described(f"{kind}.layer.v1.tar+gzip", gzip.compress(layer.getvalue(), 1))],
     }
-    blobs["1"] = blobs[described(manifest["mediaType"], json.dumps(manifest).encode())["digest"]]
+    tags = {"1": manifest}
+    if sif:
+        tags["sif"] = manifest | {
+            "config": described("application/vnd.sylabs.sif.config.v1+json", b"{}"),
+            "layers": [described("application/vnd.sylabs.sif.layer.v1.sif", sif.read_bytes())],
+        }
+    for tag, fields in tags.items():
+        blobs[tag] = blobs[described(fields["mediaType"], json.dumps(fields).encode())["digest"]]
     blobs[""] = ("application/json", b"{}")
 
     class Handler(BaseHTTPRequestHandler):

@@ -145,6 +145,13 @@ def test_a_docker_image_is_pulled_once_for_jobs_that_ask_together(node, director
         assert (failure["cause"], "no such tag" in failure["message"]) == ("exec", True)
 
 
+def test_a_sif_is_pulled_from_a_registry(pool, directory, sif):
+    start(pool, command=(*AS_A_USER, *PILOT))
+    with registry(directory, sif) as (address, _):
+        ended = pool.run("cat /etc/release", image=f"oras://{address}/lab/tool:sif")
+    assert printed(ended) == "the image\n"
+
+
 def test_where_a_sif_cannot_be_mounted_it_is_unpacked_once_and_old_ones_go(pool, sif):
     start(pool, "--disk=4MB", command=(*NO_FUSE, *AS_A_USER, *PILOT))
     sent = {"image": "tool.sif", "inputs": [pool.blob("tool.sif", sif.read_bytes())]}
