@@ -228,6 +228,7 @@ class Pool:
         app.router.add_delete("/v1/pilots/self", self._resign)
         app.router.add_get("/v1/pilots/channel", self._channel)
         app.router.add_get("/v1/pilots/blobs/{name}", self._get)
+        app.router.add_post("/v1/pilots/room", self._room)
         app.router.add_put("/v1/pilots/blobs/{name}", self._put)
         app.router.add_get("/{name}", self._get)
         self._runner = web.AppRunner(app, shutdown_timeout=0.05, handler_cancellation=True)
@@ -312,6 +313,9 @@ class Pool:
         if fault == "cut":
             request.transport.close()
         return response
+
+    async def _room(self, request):
+        return web.json_response(list((await request.json())["sizes"]))
 
     async def _put(self, request):
         name, fault = self._fault(request)

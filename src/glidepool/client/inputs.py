@@ -10,14 +10,15 @@ from binascii import b2a_base64
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from glidepool.client.connection import Connection
-from glidepool.client.errors import GlidepoolError
-from glidepool.model.api import SMALL_BLOB_BYTES, Input, InputFile
+from glidepool.client.connection import Connection, new_key
+from glidepool.client.errors import GlidepoolError, Refused
+from glidepool.model.api import SMALL_BLOB_BYTES, Input, InputFile, RoomRequest
 
 _BLOCK_BYTES = 256 * 1024
 _BATCH_BYTES = 1024 * 1024
 _BATCH_FILES = 1000
 _READINGS = 3
+_FULL, _CANNOT_WRITE = 503, 507
 
 _Version = tuple[int, int, int]
 
@@ -31,6 +32,14 @@ class BadInput(GlidepoolError):
 class Changed(BadInput):
     def __init__(self, path: str) -> None:
         super().__init__(path, "it keeps changing while it is read", errno.ESTALE)
+
+
+class NoRoom(GlidepoolError):
+    """The pool's store cannot take the input now."""
+
+    def __init__(self, cause: str, waits: bool, number: int = errno.ENOSPC) -> None:
+        super().__init__(cause)
+        self.waits, self.errno = waits, number
 
 
 class _Entry(NamedTuple):
@@ -48,6 +57,8 @@ class Listing:
         self.path = path
         self.entries = list(_walk(path))
         self.sizes = [entry.version[0] for entry in self.entries if entry.version]
+        self.large_bytes = sum(size for size in self.sizes if size > SMALL_BLOB_BYTES)
+        """What counts towards the store's limit."""
         state = repr([(entry.name, entry.version) for entry in self.entries])
         self.stamp = hashlib.sha256(state.encode()).hexdigest()[:32]
 
@@ -59,10 +70,32 @@ class Uploader:
         self._connection = connection
         self._batch: dict[str, bytes] = {}
         self._batch_bytes = 0
+        self._limit = 0
+        self._submit = new_key()
+        self.fetch: tuple[int, int, str, str] | None = None
+        """What the courier is storing. Otherwise this is a submit."""
+
+    def excess(self, files: str, count: int) -> str | None:
+        """The cause and the fix, if this many bytes can never be in the store at once."""
+        if count:
+            self._limit = self._limit or self._connection.call("GET", "/v1/blobs/limit")
+        if count <= self._limit:
+            return None
+        from glidepool.model.reasons import over_blob_limit
+
+        return over_blob_limit(files, count, self._limit)
 
     def store(self, listing: Listing) -> Input:
-        """Store the input exactly as it was listed, or raise `Changed`."""
-        return {"stamp": listing.stamp, "files": [self._store(entry) for entry in listing.entries]}
+        """Store the input exactly as it was listed, or raise `Changed` or `NoRoom`."""
+        if cause := self.excess(f"The input {listing.path!r}", listing.large_bytes):
+            raise NoRoom(cause, waits=False, number=errno.EFBIG)
+        try:
+            large = self._store_large(listing)
+        except Refused as refusal:
+            if refusal.status not in (_FULL, _CANNOT_WRITE):
+                raise
+            raise NoRoom(str(refusal), waits=refusal.status == _FULL) from None
+        return {"stamp": listing.stamp, "files": [self._store(it, large) for it in listing.entries]}
 
     def store_latest(self, listing: Listing) -> Input:
         """Store the input, starting again if it changes meanwhile."""
@@ -79,14 +112,12 @@ class Uploader:
             blobs = {key: b2a_base64(batch[key], newline=False).decode() for key in missing}
             self._connection.call("POST", "/v1/blobs", blobs)
 
-    def _store(self, entry: _Entry) -> InputFile:
+    def _store(self, entry: _Entry, large: dict[str, str]) -> InputFile:
         if entry.version is None:
             return {"name": entry.name, "mode": entry.mode}
         size = entry.version[0]
-        if size <= SMALL_BLOB_BYTES:
+        if not (digest := large.get(entry.path)):
             digest = self._add_to_batch(b"".join(_blocks(entry.path, entry.version)))
-        else:
-            digest = self._stream(entry.path, entry.version)
         return {"name": entry.name, "mode": entry.mode, "size": size, "digest": digest}
 
     def _add_to_batch(self, data: bytes) -> str:
@@ -97,19 +128,36 @@ class Uploader:
             self.flush()
         return digest
 
-    def _stream(self, path: str, version: _Version) -> str:
-        checksum = hashlib.sha256()
-        for block in _blocks(path, version):
-            checksum.update(block)
-        digest = checksum.hexdigest()
-        if self._missing([digest]):
-            blocks = _blocks(path, version)
-            b"".join(self._connection.stream("PUT", f"/v1/blobs/{digest}", blocks, version[0]))
-        return digest
+    def _store_large(self, listing: Listing) -> dict[str, str]:
+        """Ask for room for all the large files, then send them. Return their digests, by path."""
+        versions = {
+            entry.path: entry.version
+            for entry in listing.entries
+            if entry.version and entry.version[0] > SMALL_BLOB_BYTES
+        }
+        if not versions:
+            return {}
+        digests = {path: _digest(path, version) for path, version in versions.items()}
+        paths = {digest: path for path, digest in digests.items()}
+        sizes = {digest: versions[path][0] for digest, path in paths.items()}
+        request: RoomRequest = {"sizes": sizes, "submit": self._submit}
+        if self.fetch:
+            request = {"sizes": sizes, "fetch": self.fetch}
+        for digest in self._connection.call("POST", "/v1/blobs/room", request):
+            blocks = _blocks(paths[digest], versions[paths[digest]])
+            b"".join(self._connection.stream("PUT", f"/v1/blobs/{digest}", blocks, sizes[digest]))
+        return digests
 
     def _missing(self, digests: list[str]) -> list[str]:
         missing: list[str] = self._connection.call("POST", "/v1/blobs/missing", digests)
         return missing
+
+
+def _digest(path: str, version: _Version) -> str:
+    checksum = hashlib.sha256()
+    for block in _blocks(path, version):
+        checksum.update(block)
+    return checksum.hexdigest()
 
 
 def _version(status: os.stat_result) -> _Version:

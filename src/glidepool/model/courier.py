@@ -91,5 +91,7 @@ class Fetched(Struct, frozen=True, omit_defaults=True):
     fetch: Fetch
     input: Input | None = None
     """With its files, whose blobs are already stored."""
+    waits: bool = False
+    """There was no room for it. The server hands it out again once there is."""
     error: str = ""
     errno: int = 0

@@ -33,6 +33,7 @@ class Harvest:
         self._listing: Listing = {}
         self._inline_left = INLINE_BYTES_PER_JOB
         self.files: dict[str, File] = {}
+        self._uploads: dict[str, tuple[str, int]] = {}
         self.left_behind: list[str] = []
         self.failure: Failure | None = None
         """The first thing that went wrong. The other files are gathered all the same."""
@@ -60,6 +61,7 @@ class Harvest:
             self._add_declared(name, streams)
         if self._parcels:
             self._deliver()
+        self._upload()
         return self
 
     def checkpoint(self, streams: dict[str, str], names: list[str] | None) -> Harvest:
@@ -82,6 +84,7 @@ class Harvest:
             for name, status in sorted(self._listing.items()):
                 if stat.S_ISDIR(status.st_mode):
                     self._add_tree(name, changes_only=True)
+        self._upload()
         return self
 
     def _deliver(self) -> None:
@@ -201,8 +204,23 @@ class Harvest:
             for block in blocks(source.read, self._wanted):
                 checksum.update(block)
             file["size"], file["digest"] = source.tell(), checksum.hexdigest()
-            self._blobs.upload(file["digest"], source, file["size"])
+        self._uploads[file["digest"]] = path, file["size"]
         return file
+
+    def _upload(self) -> None:
+        """All together, so that the server can set room aside for the whole."""
+        if not self._blobs or not self._uploads:
+            return
+        try:
+            self._blobs.upload(self._uploads)
+            return
+        except OSError as error:
+            self._note("the job's files", error)
+        except AttemptError as error:
+            if error.failure["cause"] != "output":
+                raise
+            self.failure = self.failure or error.failure
+        self.files = {n: f for n, f in self.files.items() if "data" in f or "digest" not in f}
 
     def _note(self, name: str, error: OSError) -> None:
         self.failure = self.failure or blame("output", f"send back {name}", error).failure

@@ -53,6 +53,18 @@ class Enrolment(TypedDict):
     """Chosen by the pilot, so that an enrolment whose reply was lost can be repeated."""
 
 
+class Room(TypedDict):
+    """`POST /v1/pilots/room` sets room aside for all of an attempt's outputs, or of a checkpoint.
+
+    The reply lists the digests to upload. It is 503, with `Retry-After`, while the server's store
+    is full, and 413 if the files can never fit.
+    """
+
+    attempt: AttemptId
+    sizes: dict[str, int]
+    """By digest."""
+
+
 # From the pilot
 
 

@@ -6,12 +6,16 @@ import contextlib
 import errno
 import hashlib
 import http.client
+import json
+import os
 from collections.abc import Iterator
+from functools import partial
 from typing import BinaryIO, Callable
 from urllib.parse import quote
 
 from .effort import Wanted, check, rest
 from .errors import AttemptError, blame
+from .protocol import Room
 from .server import NETWORK_ERRORS, Server, explanation, pauses
 
 __all__ = ["SILENCE", "Blobs", "Wanted", "blocks", "body_of", "writing"]
@@ -48,8 +52,8 @@ class Blobs:
     """One thread's connection to the server's blobs. It waits out an absent server: if that
     lasts, the lease ends the pilot."""
 
-    def __init__(self, server: Server, wanted: Wanted) -> None:
-        self._headers, self._wanted = server.headers, wanted
+    def __init__(self, server: Server, wanted: Wanted, attempt: str = "") -> None:
+        self._headers, self._wanted, self._attempt = server.headers, wanted, attempt
         self._connection = server.connection(SILENCE)
 
     def close(self) -> None:
@@ -84,14 +88,36 @@ class Blobs:
             start_over()
         raise AttemptError("node", "it arrived with the wrong checksum three times", errno.EIO)
 
-    def upload(self, digest: str, file: BinaryIO, size: int) -> None:
-        def put() -> http.client.HTTPResponse:
-            file.seek(0)
-            body = blocks(lambda most: file.read(min(most, size - file.tell())), self._wanted)
-            return self._request("PUT", digest, {"Content-Length": str(size)}, body)
+    def upload(self, files: dict[str, tuple[str, int]]) -> None:
+        """Send these, given as paths and sizes by digest, once the server has room for them all."""
+        sizes = {digest: size for digest, (_, size) in files.items()}
+        room: Room = {"attempt": self._attempt, "sizes": sizes}
+        granted: set[str] | None = None
 
-        if refusal := self._persist(put):
-            raise OSError(errno.EIO, f"the server answered {refusal}")
+        def put(digest: str, file: BinaryIO) -> http.client.HTTPResponse:
+            nonlocal granted
+            missing, granted = granted, None  # After any failure, the room may be gone.
+            if missing is None:
+                self._connection.request("POST", "/v1/pilots/room", json.dumps(room), self._headers)
+                response = self._connection.getresponse()
+                if response.status == 413:
+                    raise AttemptError("output", json.load(response)["error"], errno.EFBIG)
+                if response.status != 200:
+                    return response
+                missing = set(json.load(response))
+            if digest in missing:
+                file.seek(0)
+                size = sizes[digest]
+                body = blocks(lambda most: file.read(min(most, size - file.tell())), self._wanted)
+                response = self._request("PUT", digest, {"Content-Length": str(size)}, body)
+            granted = missing if response.status < 300 else None
+            return response
+
+        for digest, (path, _) in files.items():
+            if granted is None or digest in granted:
+                with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                    if refusal := self._persist(partial(put, digest, file)):
+                        raise OSError(errno.EIO, f"the server answered {refusal}")
 
     def _request(
         self, method: str, digest: str, headers: dict[str, str], body: Iterator[bytes] | None = None

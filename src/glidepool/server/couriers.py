@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Iterator
 from itertools import islice
 
@@ -10,15 +11,17 @@ from aiohttp import web
 
 from glidepool.core.attempts import Failure
 from glidepool.core.slots import JobId
-from glidepool.model.courier import Delivered, Fetched
+from glidepool.model.courier import Delivered, Fetch, Fetched
 from glidepool.server.dispatch import Dispatcher
 from glidepool.server.problems import body_of, reply
 from glidepool.server.reactor import Reactor
+from glidepool.server.room import Room
 
 POLL = 30.0
 _DELIVERIES_PER_BATCH, _DELIVERY_BYTES = 256, 8 << 20
 _LARGE_BYTES = 32 << 20
 _FETCHES_PER_BATCH = 16
+_LOOK_FOR_ROOM, _WAITING_PER_LOOK = 0.05, 10
 _GATHER, _BUSY = 0.02, 16
 
 
@@ -32,8 +35,8 @@ async def gather(reactor: Reactor) -> None:
 
 
 class Couriers:
-    def __init__(self, reactor: Reactor, dispatcher: Dispatcher) -> None:
-        self._reactor, self._dispatcher = reactor, dispatcher
+    def __init__(self, reactor: Reactor, dispatcher: Dispatcher, room: Room) -> None:
+        self._reactor, self._dispatcher, self._room = reactor, dispatcher, room
 
     async def outputs(self, request: web.Request) -> web.Response:
         reactor, large = self._reactor, request.match_info["lane"] == "large-outputs"
@@ -61,8 +64,19 @@ class Couriers:
         if reports := await body_of(request, list[Fetched]):
             with reactor.changing() as now:
                 for done in reports:
-                    dispatcher.supply(
-                        done.fetch, done.input, Failure("input", done.error, done.errno), now
-                    )
-        await reactor.until(lambda: dispatcher.fetches, POLL)
-        return reply(list(islice(dispatcher.fetches, _FETCHES_PER_BATCH)))
+                    if not done.waits:
+                        failure = Failure("input", done.error, done.errno)
+                        dispatcher.supply(done.fetch, done.input, failure, now)
+                        self._room.forget(done.fetch)
+        deadline = time.monotonic() + POLL
+        while True:
+            reactor.settle()
+            waiting = self._room.admit_fetches()
+            patience = _LOOK_FOR_ROOM * (1 + waiting // _WAITING_PER_LOOK) if waiting else POLL
+            await reactor.until(lambda: any(self._fetches()), patience)
+            batch = list(islice(self._fetches(), _FETCHES_PER_BATCH))
+            if batch or time.monotonic() >= deadline:
+                return reply(batch)
+
+    def _fetches(self) -> Iterator[Fetch]:
+        return (fetch for fetch in self._dispatcher.fetches if not self._room.holds_back(fetch))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import binascii
 import logging
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
@@ -44,8 +45,41 @@ class Dispatcher:
             for start in waiting:
                 self._fail(start, failure, now)
         elif fetch.cluster in self._reactor.engine.clusters:
-            self._reactor.store.files.add_inputs(fetch.cluster, fetch.round, {fetch.path: input})
+            self._reactor.store.files.add_fetched(fetch.cluster, fetch.round, fetch.path, input)
             self._supplied += waiting
+            if fetch.round < 0:
+                starts = (s for s in self.staging() if s.job.cluster.id == fetch.cluster)
+                keep = {fetch.round, *(round for s in starts for round, _ in self.inputs_of(s))}
+                self._reactor.store.files.drop_renewed(fetch.cluster, fetch.path, keep)
+
+    def waiting_for(self, fetch: Fetch) -> list[Start]:
+        """The attempts that still do."""
+        starts = (self._unsent.get(id) for id in dict.fromkeys(self.fetches.get(fetch, ())))
+        return [start for start in starts if start and self._current(start, start.job.now)]
+
+    def is_unsent(self, start: Start) -> bool:
+        return attempt_id(start.job) in self._unsent
+
+    def refuse(self, start: Start, failure: Failure, now: float) -> None:
+        """End an attempt that waits for inputs."""
+        del self._unsent[attempt_id(start.job)]
+        self._fail(start, failure, now)
+
+    def staging(self) -> Iterator[Start]:
+        """The attempts whose pilots do not have all their inputs yet."""
+        now = time.time()
+        for pilot in self._reactor.engine.pilots.values():
+            for tenant in pilot.tenants.values():
+                state = tenant.cluster.states[tenant.proc]
+                if state.phase == "running" and state.placement and not state.placement.executing:
+                    yield Start(pilot, Job(tenant.cluster, tenant.proc, now))
+
+    def inputs_of(self, start: Start) -> dict[tuple[int, str], Input]:
+        """Those that are stored, by round and path."""
+        # `_start` reports whatever goes wrong with a launch.
+        with self._reactor.store.files.noting_inputs() as inputs, suppress(Exception):
+            self._launcher.run_message(start.job, start.pilot)
+        return inputs
 
     def may_transfer(self, pilot: int, digest: str, upload: bool) -> bool:
         """A pilot reads only its own jobs' inputs, and writes only while it has a job."""

@@ -78,8 +78,9 @@ class Sites:
 
         await reactor.until(settled, _CANCEL_PATIENCE)
         tasks = [worker.task for worker in self.workers.values()]
-        for task in tasks:
-            task.cancel()
+        # Python 3.11's `wait_for` drops a cancellation that comes just as its wait ends.
+        while running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=1)
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def reconfig(self, _: web.Request) -> web.Response:

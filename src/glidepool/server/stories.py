@@ -17,14 +17,17 @@ from glidepool.core import why
 from glidepool.core.cluster import Cluster
 from glidepool.core.job import Job
 from glidepool.core.reach import alike
+from glidepool.core.slots import JobId
 from glidepool.model import api
 from glidepool.model.events import Record
 from glidepool.model.narration import narrate
+from glidepool.model.reasons import StoreFull
 from glidepool.model.transfer import user_path
 from glidepool.server.dispatch import Dispatcher
 from glidepool.server.launch import attempt_id
 from glidepool.server.problems import Problem, body_of, reply
 from glidepool.server.reactor import Reactor
+from glidepool.server.room import Room
 from glidepool.server.scanning import JobRef, Scan
 
 _EVENTS_PER_PAGE = 5000
@@ -42,8 +45,8 @@ class _Group:
 
 
 class Stories:
-    def __init__(self, reactor: Reactor, dispatcher: Dispatcher) -> None:
-        self._reactor, self._dispatcher = reactor, dispatcher
+    def __init__(self, reactor: Reactor, dispatcher: Dispatcher, room: Room) -> None:
+        self._reactor, self._dispatcher, self._room = reactor, dispatcher, room
 
     async def why(self, request: web.Request) -> web.Response:
         asked = await body_of(request, api.WhyRequest)
@@ -51,14 +54,18 @@ class Stories:
         if unknown := scan.unknown():
             raise Problem(404, f"There is no job {unknown[0]}.")
         groups: dict[object, _Group] = {}
+        waits = self._room.waits()
         for cluster, pieces in scan.clusters():
             async with aclosing(scan.groups(cluster, pieces)) as found:
                 async for state, procs in found:
-                    self._sort_into(groups, Job(cluster, procs[0], time.time(), state), procs)
+                    job = Job(cluster, procs[0], time.time(), state)
+                    self._sort_into(groups, job, procs, waits.get((cluster.id, job.proc)))
         ordered = sorted(groups.values(), key=lambda group: _FIRST.index(group.job.state.phase))
-        return reply([self._explain(group) for group in ordered[: asked.get("limit", 10)]])
+        return reply([self._explain(group, waits) for group in ordered[: asked.get("limit", 10)]])
 
-    def _sort_into(self, groups: dict[object, _Group], job: Job, procs: Sequence[int]) -> None:
+    def _sort_into(
+        self, groups: dict[object, _Group], job: Job, procs: Sequence[int], wait: StoreFull | None
+    ) -> None:
         state, cluster, engine = job.state, job.cluster, self._reactor.engine
         if state.phase != "idle":
             pilot = state.placement and engine.pilots.get(state.placement.pilot)
@@ -66,7 +73,7 @@ class Stories:
                 "held": state.hold and (state.hold.code, state.hold.subcode),
                 "failed": state.exit,
                 "removed": state.removal,
-                "running": (bool(state.verdict), pilot and pilot.connected),
+                "running": (bool(state.verdict), pilot and pilot.connected, wait and not wait.path),
             }.get(state.phase)
             groups.setdefault((cluster.id, state.phase, detail), _Group(job)).count += len(procs)
             return
@@ -78,7 +85,7 @@ class Stories:
             key = (cluster.id, "idle", sample.proc >= cluster.admitted, *causes)
             groups.setdefault(key, _Group(sample)).count += len(same)
 
-    def _explain(self, group: _Group) -> api.Explanation:
+    def _explain(self, group: _Group, waits: dict[JobId, StoreFull]) -> api.Explanation:
         job = Job(group.job.cluster, group.job.proc, time.time())
         phase, cluster = job.state.phase, job.cluster
         # Advice names the whole cluster only if it is right for every job that it would reach.
@@ -87,6 +94,8 @@ class Stories:
         )
         jobs = str(cluster.id) if group.count == reached and group.count > 1 else job.id
         reasons = why.explain(self._reactor.engine, job, time.monotonic(), jobs)
+        if phase == "running" and (wait := waits.get((cluster.id, job.proc))):
+            reasons = [wait, *reasons]
         stderr = ""
         if phase in ("held", "failed"):
             _, tail = self._reactor.store.files.tail(

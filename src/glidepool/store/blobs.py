@@ -8,14 +8,31 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
-from glidepool.store.database import Database
+from glidepool.store import blobdir
+from glidepool.store.database import Database, UnusableStore
 
+SNAPSHOT, REREADABLE = -1, -(1 << 31)
+"""In place of a job's number, for inputs: those stored at submit, and those the courier read."""
+
+_SPARE_BYTES = 1 << 30
 _UNUSED = "NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob_uses.digest = blobs.digest)"
 
 
 class WrongDigest(Exception):
     pass
+
+
+class Holding(NamedTuple):
+    """A blob that is in a file."""
+
+    owner: str
+    digest: str
+    size: int
+    promised: bool
+    uses: list[tuple[int, int]]
+    """Cluster and proc. A checkpoint's proc is -2 less its job's."""
 
 
 class Upload:
@@ -38,13 +55,13 @@ class Upload:
         os.fsync(self._file.fileno())
 
     def publish(self) -> None:
-        """Call `Blobs.add` straight after, so that no collection of an old copy comes between."""
+        """Call `Blobs.add_file` at once, so that no collection of an old copy comes between."""
         directory = os.path.dirname(self._path)
         if not os.path.isdir(directory):
             os.makedirs(directory, exist_ok=True)
-            _sync_directory(os.path.dirname(directory))
+            blobdir.sync(os.path.dirname(directory))
         os.rename(self._temporary, self._path)
-        _sync_directory(directory)
+        blobdir.sync(directory)
 
     def close(self) -> None:
         with suppress(OSError):  # A full disk fails the last flush too, and has been reported.
@@ -56,10 +73,55 @@ class Upload:
 class Blobs:
     def __init__(self, database: Database, directory: str) -> None:
         self._db, self._directory = database, directory
-        self._incoming = f"{directory}/.incoming"
+        self._incoming = f"{directory}/{blobdir.INCOMING}"
+        self._sizes: dict[tuple[str, str], int] = {}
+        """Of every file, by owner and digest, with the one that was longest unused first."""
+        self.used = 0
         self._doomed: list[tuple[str, str]] = []
         shutil.rmtree(self._incoming, ignore_errors=True)
-        os.makedirs(self._incoming, 0o700, exist_ok=True)
+        try:
+            os.makedirs(self._incoming, 0o700, exist_ok=True)
+            self._take_stock()
+        except OSError as error:
+            raise UnusableStore(f"Cannot use {error.filename}: {error.strerror}.") from None
+
+    def doubt_files(self) -> None:
+        """Call after a roll-back: the next commit removes any file whose row went with it."""
+        self._doomed += self._sizes
+
+    def _take_stock(self) -> None:
+        """Remove the files that a crash left with no row, and the rows whose files are gone."""
+        rows = set(self._db.rows("SELECT owner, digest FROM blobs WHERE typeof(data) = 'null'"))
+        for blob in blobdir.files_in(self._directory):
+            if blob in rows:
+                self._sizes[blob] = os.stat(self.path(*blob)).st_size
+            else:
+                os.unlink(self.path(*blob))
+        self.used = sum(self._sizes.values())
+        self.delete(list(rows - self._sizes.keys()))
+
+    def holdings(self) -> list[Holding]:
+        """The one that was longest unused comes first."""
+        promised = "SELECT promised FROM blobs WHERE owner = ? AND digest = ?"
+        uses = "SELECT cluster, proc FROM blob_uses WHERE digest = ?"
+        return [
+            Holding(
+                *blob, size, bool(self._db.value(promised, *blob)), self._db.rows(uses, blob[1])
+            )
+            for blob, size in self._sizes.items()
+        ]
+
+    def free_space(self) -> int:
+        """What the file system can take and still have some to spare. Below 0 if it has none."""
+        disk = shutil.disk_usage(self._directory)
+        return disk.free - min(disk.total // 20, _SPARE_BYTES)
+
+    def touch(self, owner: str, digest: str) -> bool:
+        """Whether it is here, in a file. If so it becomes the last to be dropped for room."""
+        if (owner, digest) not in self._sizes or not self.has(owner, digest):
+            return False
+        self._sizes[owner, digest] = self._sizes.pop((owner, digest))
+        return True
 
     def path(self, owner: str, digest: str) -> str:
         return f"{self._directory}/{owner}/{digest}"
@@ -74,24 +136,39 @@ class Blobs:
         data: bytes | None = self._db.value(query, owner, digest)
         return data
 
-    def promise(self, owner: str, digest: str, now: float) -> bool:
-        """If the blob is here, keep it for a while for someone who is about to use it."""
-        statement = (
-            "UPDATE blobs SET touched = ?, promised = promised + 1 WHERE owner = ? AND digest = ?"
-        )
-        return bool(self._db.write(statement, now, owner, digest).rowcount)
+    def promise(self, owner: str, digest: str, now: float, output: bool = True) -> bool:
+        """If the blob is here, keep it for a while for someone who is about to use it.
 
-    def add(self, owner: str, digest: str, data: bytes | None, now: float) -> None:
-        """Without data, its upload must be published."""
+        What may be an `output` exists nowhere else, so those promises are counted.
+        """
+        statement = (
+            "UPDATE blobs SET touched = ?, promised = promised + ? WHERE owner = ? AND digest = ?"
+        )
+        return bool(self._db.write(statement, now, output, owner, digest).rowcount)
+
+    def add(self, owner: str, digest: str, data: bytes, now: float) -> None:
         if not self.promise(owner, digest, now):
             self._db.write("INSERT INTO blobs VALUES (?, ?, ?, 1, ?)", owner, digest, now, data)
+
+    def add_file(self, owner: str, digest: str, size: int, now: float, output: bool) -> None:
+        """Its upload must be published."""
+        self.used += size - self._sizes.pop((owner, digest), 0)
+        self._sizes[owner, digest] = size
+        if not self.promise(owner, digest, now, output):
+            self._db.write(
+                "INSERT INTO blobs VALUES (?, ?, ?, ?, NULL)", owner, digest, now, output
+            )
 
     def upload(self, owner: str, digest: str) -> Upload:
         return Upload(self._incoming, self.path(owner, digest))
 
-    def use_as_inputs(self, cluster: int, digests: Iterable[str]) -> None:
-        rows = [(cluster, digest) for digest in digests]
-        self._db.write_many("INSERT OR IGNORE INTO blob_uses VALUES (?, -1, ?)", rows)
+    def use_as_inputs(self, cluster: int, kind: int, digests: Iterable[str]) -> None:
+        rows = [(cluster, kind, digest) for digest in digests]
+        self._db.write_many("INSERT OR IGNORE INTO blob_uses VALUES (?, ?, ?)", rows)
+
+    def release_input(self, cluster: int, digest: str) -> None:
+        statement = "DELETE FROM blob_uses WHERE (cluster, proc, digest) = (?, ?, ?)"
+        self._db.write(statement, cluster, REREADABLE, digest)
 
     def use_as_outputs(self, owner: str, cluster: int, proc: int, digests: Iterable[str]) -> None:
         for digest in digests:
@@ -116,28 +193,21 @@ class Blobs:
             owners = (
                 f"SELECT owner, digest FROM blobs WHERE digest = ? AND NOT promised AND {_UNUSED}"
             )
-            self._delete(self._db.rows(owners, digest))
+            self.delete(self._db.rows(owners, digest))
 
     def collect(self, untouched_since: float) -> None:
         query = f"SELECT owner, digest FROM blobs WHERE touched < ? AND {_UNUSED} LIMIT 5000"
-        self._delete(self._db.rows(query, untouched_since))
+        self.delete(self._db.rows(query, untouched_since))
 
     def unlink_deleted(self) -> None:
         """Call after a commit: a file must outlive the row that names it."""
         doomed, self._doomed = self._doomed, []
         for owner, digest in doomed:
-            if not self.has(owner, digest):
+            if (owner, digest) in self._sizes and not self.has(owner, digest):
+                self.used -= self._sizes.pop((owner, digest))
                 with suppress(FileNotFoundError):
                     os.unlink(self.path(owner, digest))
 
-    def _delete(self, blobs: list[tuple[str, str]]) -> None:
+    def delete(self, blobs: list[tuple[str, str]]) -> None:
         self._db.write_many("DELETE FROM blobs WHERE owner = ? AND digest = ?", blobs)
         self._doomed += blobs
-
-
-def _sync_directory(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 
 from msgspec import json
 
-from glidepool.model.api import Input
+from glidepool.model.api import SMALL_BLOB_BYTES, Input
 from glidepool.model.courier import Delivery
-from glidepool.store.blobs import Blobs
+from glidepool.store.blobs import REREADABLE, SNAPSHOT, Blobs
 from glidepool.store.checkpoints import Checkpoints
 from glidepool.store.database import Database
 
@@ -21,20 +22,61 @@ def digests_in(inputs: Mapping[str, Input]) -> set[str]:
     return {file["digest"] for file in files if "digest" in file}
 
 
+def large_files_in(input: Input) -> dict[str, int]:
+    """The sizes, by digest, of those that are not kept in the database."""
+    files = input.get("files", ())
+    return {f["digest"]: f["size"] for f in files if f.get("size", 0) > SMALL_BLOB_BYTES}
+
+
 class JobFiles:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self._db, self._blobs = database, blobs
         self.checkpoints = Checkpoints(database, blobs)
+        self._noted: dict[tuple[int, str], Input] | None = None
 
-    def add_inputs(self, cluster: int, round: int, inputs: Mapping[str, Input]) -> None:
+    def add_inputs(
+        self, cluster: int, round: int, inputs: Mapping[str, Input], kind: int = SNAPSHOT
+    ) -> None:
         rows = [(cluster, round, path, _encode(input)) for path, input in inputs.items()]
         self._db.write_many("REPLACE INTO inputs VALUES (?, ?, ?, ?)", rows)
-        self._blobs.use_as_inputs(cluster, digests_in(inputs))
+        self._blobs.use_as_inputs(cluster, kind, digests_in(inputs))
+
+    def add_fetched(self, cluster: int, round: int, path: str, input: Input) -> None:
+        self.add_inputs(cluster, round, {path: input}, REREADABLE)
 
     def input(self, cluster: int, round: int, path: str) -> Input | None:
+        """Only its stamp, if some of it has been dropped for room."""
         query = "SELECT input FROM inputs WHERE cluster = ? AND round = ? AND path = ?"
-        stored = self._db.value(query, cluster, round, path)
-        return stored and _decode_input(stored)
+        if not (stored := self._db.value(query, cluster, round, path)):
+            return None
+        input = _decode_input(stored)
+        if large := large_files_in(input):
+            owner = self._db.value("SELECT owner FROM clusters WHERE id = ?", cluster)
+            if not all(self._blobs.touch(owner, digest) for digest in large):
+                return {"stamp": input["stamp"]}
+        if self._noted is not None:
+            self._noted[round, path] = input
+        return input
+
+    @contextmanager
+    def noting_inputs(self) -> Iterator[dict[tuple[int, str], Input]]:
+        """Collects, by round and path, the inputs that are looked up meanwhile."""
+        self._noted = {}
+        try:
+            yield self._noted
+        finally:
+            self._noted = None
+
+    def drop_renewed(self, cluster: int, path: str, keep: Collection[int]) -> None:
+        """Rounds below zero are readings of a credential, of which a long cluster makes many."""
+        readings = "FROM inputs WHERE cluster = ? AND round < 0 AND path = ?"
+        mentioned = "SELECT 1 FROM inputs WHERE cluster = ? AND instr(input, ?) LIMIT 1"
+        for round, stored in self._db.rows(f"SELECT round, input {readings}", cluster, path):
+            if round not in keep:
+                self._db.write(f"DELETE {readings} AND round = ?", cluster, path, round)
+                for digest in digests_in({path: _decode_input(stored)}):
+                    if not self._db.value(mentioned, cluster, digest.encode()):
+                        self._blobs.release_input(cluster, digest)
 
     def drop_inputs(self, cluster: int) -> None:
         self._db.write("DELETE FROM inputs WHERE cluster = ?", cluster)

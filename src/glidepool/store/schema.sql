@@ -79,7 +79,7 @@ CREATE TABLE blobs (
 );
 CREATE TABLE blob_uses (
     cluster INTEGER NOT NULL,
-    proc INTEGER NOT NULL, -- -1 for an input
+    proc INTEGER NOT NULL, -- below zero for an input or a checkpoint: see blobs.py
     digest TEXT NOT NULL,
     PRIMARY KEY (cluster, proc, digest)
 ) WITHOUT ROWID;

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from glidepool.model.events import Record
 from glidepool.model.state import Changes
+from glidepool.store.blobdir import settle_in
 from glidepool.store.blobs import Blobs
 from glidepool.store.database import Database
 from glidepool.store.jobfiles import JobFiles
@@ -17,10 +18,10 @@ _REPLIES_KEPT, _LOG_OFFSETS_KEPT = 86400.0, 30 * 86400.0
 
 
 class Store:
-    def __init__(self, database: str, blobs: str) -> None:
+    def __init__(self, database: str, blobs: str, blob_dir: str | None = None) -> None:
         self._db = Database(database)
         self.journal = Journal(self._db)
-        self.blobs = Blobs(self._db, blobs)
+        self.blobs = Blobs(self._db, settle_in(self._db, database, blobs, blob_dir))
         self.files = JobFiles(self._db, self.blobs)
         self.pilots = Pilots(self._db)
         self.sites = Sites(self._db)
@@ -45,6 +46,7 @@ class Store:
     def roll_back(self) -> None:
         self._db.roll_back()
         self.journal.reload()
+        self.blobs.doubt_files()
 
     def fact(self, name: str) -> int | None:
         value = self._db.value("SELECT value FROM facts WHERE name = ?", name)

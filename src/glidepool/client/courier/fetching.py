@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 
 from glidepool.client.connection import Connection
-from glidepool.client.inputs import BadInput, Changed, Listing, Uploader
+from glidepool.client.inputs import BadInput, Changed, Listing, NoRoom, Uploader
 from glidepool.model.api import Input
 from glidepool.model.courier import Fetch, Fetched
 
@@ -14,8 +14,11 @@ def fetch_inputs(connection: Connection, fetches: list[Fetch]) -> list[Fetched]:
     uploader = Uploader(connection)
     results = []
     for fetch in fetches:
+        uploader.fetch = fetch.cluster, fetch.round, fetch.path, fetch.stamp
         try:
             results.append(Fetched(fetch, _store(uploader, fetch)))
+        except NoRoom as error:
+            results.append(Fetched(fetch, waits=error.waits, error=str(error), errno=error.errno))
         except BadInput as error:
             results.append(Fetched(fetch, error=str(error), errno=error.errno))
     uploader.flush()
