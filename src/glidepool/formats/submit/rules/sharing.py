@@ -28,8 +28,8 @@ def set_shared_paths(job: Job) -> None:
     parts += [_covering(job, path) for path in _single_paths(job)]
     for setting in job.inputs:
         parts += _covering_each(job, setting.text, input_names(setting))
-    for setting, names in ((job.remaps, remap_targets), (job.plugins, plugin_paths)):
-        parts += _covering_each(job, setting.text, names) if setting else ()
+    for rules, names in ((job.remaps, remap_targets), (job.plugins, plugin_paths)):
+        parts += _covering_each(job, rules.text, names) if rules else ()
     if used := job.batch.derive(_each_once, ",".join(dict.fromkeys(parts))):
         job.set_string("UsesSharedPaths", used, listed)
 
