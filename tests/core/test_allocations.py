@@ -304,3 +304,12 @@ def test_jobs_go_to_the_sites_that_share_their_data(sites):
     )
     assert near.start().running == [jobs.id]
     assert "shared_paths of no site" in grid.submit('+UsesSharedPaths = "/data"').why()
+
+
+@pytest.mark.parametrize("command", ["transfer_input_files", "output_destination"])
+def test_a_url_needs_its_scheme_even_on_the_submitters_file_system(grid, command):
+    lacking = grid.start_pilot(FileSystemDomain='"home"', HasFileTransferPluginMethods='"https"')
+    jobs = grid.submit(f"{command} = root://door/data")
+    assert lacking.running == []
+    assert "can transfer root:// URLs" in jobs.why() and "glidepool edit" not in jobs.why()
+    assert grid.start_pilot(HasFileTransferPluginMethods='"https,root"').running == [jobs.id]

@@ -21,6 +21,7 @@ from glidepool.model.transfer import lives_on_shared_paths, shared_directories
 
 _SIZES = frozenset({"requestmemory", "requestdisk"})
 _SAME_FILE_SYSTEM = "TARGET.FileSystemDomain == MY.FileSystemDomain"
+_SCHEMES = ("target", "hasfiletransferpluginmethods")
 _WISHES = {
     "desired_sites": "stringListIMember(TARGET.GLIDEIN_Site, DESIRED_Sites)",
     "desired_gatekeepers": "stringListIMember(TARGET.GLIDEIN_Gatekeeper, DESIRED_Gatekeepers)",
@@ -63,10 +64,19 @@ def job_clauses(job: Job) -> tuple[Expr, ...]:
 def _split(expr: Expr) -> tuple[Expr, ...]:
     return tuple(
         clause
-        for clause in expr.conjuncts()
+        for conjunct in expr.conjuncts()
+        for clause in _even_on_its_own_file_system(conjunct)
         if str(clause).lower() not in _SIZE_CLAUSES
         and ("", "deferraltime") not in clause.references
     )
+
+
+def _even_on_its_own_file_system(clause: Expr) -> Iterable[Expr]:
+    """A job with URLs never runs in place, so its own domain is no substitute for their schemes."""
+    match clause.disjuncts():
+        case [domain, able] if str(domain) == _SAME_FILE_SYSTEM and _SCHEMES in able.references:
+            return able.conjuncts()
+    return [clause]
 
 
 def _all_hold(clauses: Iterable[Expr], my: Scope, target: Scope, now: float) -> bool:

@@ -45,6 +45,12 @@ def _shared_path_in(clause: object) -> str | None:
     return found[1] if found else None
 
 
+def _scheme_in(clause: object) -> str | None:
+    pattern = r'stringListIMember\("([^"]*)", ?TARGET.HasFileTransferPluginMethods\)'
+    found = re.fullmatch(pattern, str(clause))
+    return found[1] if found else None
+
+
 class _Obstacle(NamedTuple):
     side: str
     """`size` or `time` for a request, `gpu` or `job` for the job's clause, `slot` for Start's."""
@@ -55,6 +61,8 @@ class _Obstacle(NamedTuple):
             return "max_runtime within its walltime"
         if path := _shared_path_in(self.what):
             return f"{path} in its shared_paths"
+        if scheme := _scheme_in(self.what):
+            return f"{scheme}:// among its URL schemes"
         if self.side == "size":
             return size_clause(str(self.what))
         return f"its own Start ({self.what})" if self.side == "slot" else str(self.what)
@@ -127,6 +135,8 @@ class _Advisor:
                 gpus = [gpu for pilot in self._pilots for gpu in pilot.whole.gpus.values()]
                 found += self._unmet_clauses("requiregpus", "require_gpus", gpus, None)
         unmet = [what for side, what in obstacles if side == "job" and isinstance(what, Expr)]
+        found += [reasons.NoSuchScheme(scheme) for c in unmet if (scheme := _scheme_in(c))]
+        unmet = [clause for clause in unmet if not _scheme_in(clause)]
         slots = [pilot.whole for pilot in self._pilots]
         for wish in (c for c in unmet if c not in clauses_of(self._job, "requirements")):
             if path := _shared_path_in(wish):

@@ -99,6 +99,17 @@ class NotShared(Reason, frozen=True):
         return f"It needs {self.path}, which is in the shared_paths of no site or pilot."
 
 
+class NoSuchScheme(Reason, frozen=True):
+    scheme: str
+
+    @property
+    def message(self) -> str:
+        return (
+            f"No site or pilot can transfer {self.scheme}:// URLs. Correct the URL, put its tool "
+            "on PATH in a site's setup, or name a plugin for it in transfer_plugins."
+        )
+
+
 class NoSuchSite(Reason, frozen=True):
     lists: dict[str, str]
     offered: list[str]
