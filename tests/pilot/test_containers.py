@@ -86,7 +86,8 @@ def test_a_jobs_own_status_is_kept(node, sif):
 def test_apptainers_failures_are_not_the_jobs(node, directory):
     cases = [
         ({"image": "/no/such.sif"}, "No such file"),
-        ({"image": "bad.sif", "inputs": [inline("bad.sif", b"<html>")]}, "FATAL"),
+        ({"image": "bad.sif", "inputs": [inline("bad.sif", b"<html>" * 999)]}, "not recognized"),
+        ({"image": "tiny.sif", "inputs": [inline("tiny.sif", b"<html>")]}, "not recognized"),
         ({"image": str(directory), "executable": "nosuch"}, "not found"),
         ({"image": str(directory), "mounts": ["/no/such/data"], "stderr": "e"}, "/no/such/data"),
     ]

@@ -18,6 +18,7 @@ from .loop import Loop, Workers
 
 AS_IT_IS = ""
 """The value of an image that needs no copy of ours."""
+_NOT_AN_IMAGE = "image format not recognized"
 _AT_ONCE = 2
 _MOUNT_SECONDS, _PULL_SECONDS = 120.0, 3600.0
 
@@ -63,7 +64,11 @@ class Images:
                 file = f"{image.directory}/image"
 
         def tried(problem: str | None) -> None:
-            if problem:
+            if problem and _NOT_AN_IMAGE in problem:
+                # `build` would take the file for a recipe, and try to follow it.
+                self._remove(image.directory)
+                image.fail(image.doing, problem)
+            elif problem:
                 self._enqueue(image, file)
             else:
                 self._remove(image.directory)
