@@ -80,6 +80,13 @@ def test_a_path_that_cannot_be_written_fails_the_output_and_leaves_nothing(node,
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
+def test_a_stream_that_cannot_be_written_is_called_what_the_user_calls_it(node, tmp_path):
+    (tmp_path / "taken").mkdir()
+    direct = [{"name": "_condor_stdout", "to": str(tmp_path)}]
+    failure = node.run("echo said", stdout="_condor_stdout", direct=direct)["failure"]
+    assert failure["message"] == f"Cannot write standard output to {tmp_path}: Is a directory"
+
+
 def test_a_killed_attempt_puts_nothing_in_place(node, tmp_path):
     attempt = node.start("echo >out; echo up; sleep 60", direct=[{"name": "", "to": str(tmp_path)}])
     node.printed(attempt)

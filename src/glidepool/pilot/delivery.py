@@ -12,6 +12,8 @@ from .transfer import Wanted, blocks
 if TYPE_CHECKING:
     from .remote import Remote
 
+_STREAMS = {"_condor_stdout": "standard output", "_condor_stderr": "standard error"}
+
 
 class Parcel(NamedTuple):
     name: str
@@ -40,7 +42,8 @@ def deliver(parcels: list[Parcel], remote: Remote | None, wanted: Wanted) -> Non
             try:
                 _put_in_place(parcel, wanted)
             except OSError as error:
-                raise blame("output", f"write {parcel.name} to {parcel.to}", error) from None
+                name = _STREAMS.get(parcel.name, parcel.name)
+                raise blame("output", f"write {name} to {parcel.to}", error) from None
     if abroad := [p for p in parcels if not p.to.startswith("/") and not os.path.isdir(p.path)]:
         assert remote
         try:
