@@ -313,3 +313,9 @@ def test_a_url_needs_its_scheme_even_on_the_submitters_file_system(grid, command
     assert lacking.running == []
     assert "can transfer root:// URLs" in jobs.why() and "glidepool edit" not in jobs.why()
     assert grid.start_pilot(HasFileTransferPluginMethods='"https,root"').running == [jobs.id]
+
+
+def test_a_job_that_transfers_nothing_is_not_advised_to_pin_itself_to_a_strangers_disk(grid):
+    grid.start_pilot(FileSystemDomain='"node7"')
+    why = grid.submit("should_transfer_files = NO").why()
+    assert "needs your file system" in why and "node7" not in why

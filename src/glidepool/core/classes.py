@@ -20,7 +20,7 @@ from glidepool.model.state import Request
 from glidepool.model.transfer import lives_on_shared_paths, shared_directories
 
 _SIZES = frozenset({"requestmemory", "requestdisk"})
-_SAME_FILE_SYSTEM = "TARGET.FileSystemDomain == MY.FileSystemDomain"
+SAME_FILE_SYSTEM = "TARGET.FileSystemDomain == MY.FileSystemDomain"
 _SCHEMES = ("target", "hasfiletransferpluginmethods")
 _WISHES = {
     "desired_sites": "stringListIMember(TARGET.GLIDEIN_Site, DESIRED_Sites)",
@@ -56,7 +56,7 @@ def job_clauses(job: Job) -> tuple[Expr, ...]:
     if directories := shared_directories(job):
         implied += [f"regexp(TARGET.SharedPathsPattern, {quote(path)})" for path in directories]
         if lives_on_shared_paths(job):
-            own = tuple(clause for clause in own if str(clause) != _SAME_FILE_SYSTEM)
+            own = tuple(clause for clause in own if str(clause) != SAME_FILE_SYSTEM)
     return (*own, *map(parse, implied))
 
 
@@ -74,7 +74,7 @@ def _split(expr: Expr) -> tuple[Expr, ...]:
 def _even_on_its_own_file_system(clause: Expr) -> Iterable[Expr]:
     """A job with URLs never runs in place, so its own domain is no substitute for their schemes."""
     match clause.disjuncts():
-        case [domain, able] if str(domain) == _SAME_FILE_SYSTEM and _SCHEMES in able.references:
+        case [domain, able] if str(domain) == SAME_FILE_SYSTEM and _SCHEMES in able.references:
             return able.conjuncts()
     return [clause]
 

@@ -22,7 +22,7 @@ from glidepool.classad import (
     quote,
     unparse,
 )
-from glidepool.core.classes import clauses_of, job_clauses, size_clause
+from glidepool.core.classes import SAME_FILE_SYSTEM, clauses_of, job_clauses, size_clause
 from glidepool.core.job import Job
 from glidepool.core.reach import Reach
 from glidepool.core.requests import UnusableRequest, request_of
@@ -49,6 +49,13 @@ def _scheme_in(clause: object) -> str | None:
     pattern = r'stringListIMember\("([^"]*)", ?TARGET.HasFileTransferPluginMethods\)'
     found = re.fullmatch(pattern, str(clause))
     return found[1] if found else None
+
+
+def _transfer_reason(clause: Expr) -> Reason | None:
+    """Submit adds these clauses for the job's files, so editing them away would only break it."""
+    if scheme := _scheme_in(clause):
+        return reasons.NoSuchScheme(scheme)
+    return reasons.NotOnItsFileSystem() if str(clause) == SAME_FILE_SYSTEM else None
 
 
 class _Obstacle(NamedTuple):
@@ -135,8 +142,9 @@ class _Advisor:
                 gpus = [gpu for pilot in self._pilots for gpu in pilot.whole.gpus.values()]
                 found += self._unmet_clauses("requiregpus", "require_gpus", gpus, None)
         unmet = [what for side, what in obstacles if side == "job" and isinstance(what, Expr)]
-        found += [reasons.NoSuchScheme(scheme) for c in unmet if (scheme := _scheme_in(c))]
-        unmet = [clause for clause in unmet if not _scheme_in(clause)]
+        transfers = {c: reason for c in unmet if (reason := _transfer_reason(c))}
+        found += transfers.values()
+        unmet = [clause for clause in unmet if clause not in transfers]
         slots = [pilot.whole for pilot in self._pilots]
         for wish in (c for c in unmet if c not in clauses_of(self._job, "requirements")):
             if path := _shared_path_in(wish):

@@ -99,6 +99,16 @@ class NotShared(Reason, frozen=True):
         return f"It needs {self.path}, which is in the shared_paths of no site or pilot."
 
 
+class NotOnItsFileSystem(Reason, frozen=True):
+    @property
+    def message(self) -> str:
+        return (
+            "With should_transfer_files = NO it needs your file system, which no site or pilot "
+            "has. Submit it without that line, or with its initialdir, program and streams all "
+            "under a site's shared_paths; or run it here with `glidepool up --slots N`."
+        )
+
+
 class NoSuchScheme(Reason, frozen=True):
     scheme: str
 
