@@ -78,7 +78,7 @@ def test_many_shared_files_cost_no_look_at_the_disk_and_no_field(submit, monkeyp
         ("shared_paths = data", SHARED, "not an absolute path"),
         ("input = /farther/x", SHARED, r"no site shares it \(they share /far, /far/deep, /other\)"),
         ("log = /far/log", SHARED, "'/far' for log does not exist"),
-        ("initialdir = /far/run\nlog = log", SHARED, "for log does not exist"),
+        ("initialdir = /far/run\nlog = log", SHARED, "for log does not exist.* on this host"),
         ("x509userproxy = /far/proxy", SHARED, "cannot read the credential"),
     ],
 )

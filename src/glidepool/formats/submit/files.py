@@ -101,8 +101,10 @@ class Files:
         fresh = [path for path in dict.fromkeys(paths) if path not in self._directories]
         if missing := [path for path in fresh if not self.is_directory(path)]:
             cause = f"the directory {shown(missing[0])} for {command} does not exist"
-            error = Invalid(cause, _shell_fix(missing[0] + "/") or "Create it with mkdir -p", where)
-            self._notes.fault(error, command, len(missing))
+            fix = _shell_fix(missing[0] + "/") or "Create it with mkdir -p"
+            if self.shared.covering(missing[0]):
+                fix = "That file is written on this host, not at the site: name a directory here"
+            self._notes.fault(Invalid(cause, fix, where), command, len(missing))
 
     def check_writable(self, path: str, command: str, where: Where) -> None:
         folder = os.path.dirname(path)
