@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from binascii import a2b_base64
 from collections.abc import Callable, Iterator
@@ -26,8 +27,12 @@ def read_stream(
     while True:
         chunk = ask({**request, "attempt": attempt, "offset": offset} if attempt else request)
         attempt = chunk["attempt"]
-        if "path" in chunk:
+        if "path" in chunk and (not chunk.get("at_site") or os.path.exists(chunk["path"])):
             start, data = offset, _read_file(chunk["path"], offset, chunk["complete"])
+        elif "path" in chunk and not (offset or chunk["data"]):
+            raise GlidepoolError(
+                f"The job wrote that to {chunk['path']}, which is not on this host."
+            )
         else:
             start, data = chunk["offset"], a2b_base64(chunk["data"])
         if data:

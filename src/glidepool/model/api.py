@@ -250,6 +250,8 @@ class OutputChunk(TypedDict):
     """This attempt will write no more."""
     path: NotRequired[str]
     """The stream is in this file of the user's: read it there, from the same offset."""
+    at_site: NotRequired[bool]
+    """`path` is a URL, or a shared path that the reader may lack. `data` is what the pool kept."""
     offset: int
     """Where `data` starts: later than was asked if those bytes were not kept."""
     data: str

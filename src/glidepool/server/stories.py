@@ -22,7 +22,14 @@ from glidepool.model import api
 from glidepool.model.events import Record
 from glidepool.model.narration import narrate
 from glidepool.model.reasons import StoreFull
-from glidepool.model.transfer import user_path
+from glidepool.model.transfer import (
+    STDERR,
+    STDOUT,
+    Destinations,
+    is_under,
+    is_url,
+    shared_directories,
+)
 from glidepool.server.dispatch import Dispatcher
 from glidepool.server.launch import attempt_id
 from glidepool.server.problems import Problem, body_of, reply
@@ -151,7 +158,7 @@ class Stories:
         elif not (latest and state.verdict and state.phase == "running"):
             chunk["complete"] = attempt > 0 or state.phase == "removed"
             skipped, tail = self._reactor.store.files.tail((cluster.id, job.proc, attempt), stream)
-            path = user_path(job, {"stdout": "out", "stderr": "err"}[stream])
+            path = Destinations(job).of(STDOUT if stream == "stdout" else STDERR) or ""
             ended_well = state.phase in ("succeeded", "failed")
             if (
                 path
@@ -161,7 +168,8 @@ class Stories:
                 and (ended_well or (skipped and state.phase == "held"))
             ):
                 chunk["path"] = path
-            else:
+                chunk["at_site"] = is_url(path) or is_under(path, shared_directories(job))
+            if "path" not in chunk or chunk["at_site"]:
                 chunk["offset"] = max(offset, skipped)
                 chunk["data"] = binascii.b2a_base64(
                     tail[chunk["offset"] - skipped :], newline=False
