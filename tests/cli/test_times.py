@@ -53,6 +53,9 @@ def test_what_could_mean_two_things_or_nothing_is_refused(text, cause):
 
 
 def test_a_length_needs_its_unit():
-    assert length_with_unit("1.5h") == 5400
+    assert length_with_unit("1.5h") == length_with_unit("1h30m") == 5400
+    assert length_with_unit("2d 1s") == 172801
     with pytest.raises(ArgumentTypeError, match="with a unit"):
         length_with_unit("2")
+    with pytest.raises(ArgumentTypeError):
+        length_with_unit("30m1h")

@@ -46,6 +46,7 @@ def submit(lines, **overrides):
         ),
         ("expire_unmatched = 90m", {"ExpireUnmatched": "5400"}),
         ("max_runtime = 1.5h", {"MaxRuntime": "5400"}),
+        ("max_runtime = 1h30m", {"MaxRuntime": "5400"}),
         ("max_runtime = 600", {"MaxRuntime": "600"}),
         ("expire_unmatched = never", {"ExpireUnmatched": "0"}),
         (

@@ -156,4 +156,4 @@ class SiteStarting(SiteReason, frozen=True):
 class SiteNotNeeded(SiteReason, frozen=True):
     @property
     def detail(self) -> str:
-        return "fits, but the pilots that are running or on their way should reach the job sooner."
+        return "fits, but the pilots that are running or on their way should reach the job soon."
