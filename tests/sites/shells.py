@@ -61,8 +61,8 @@ class StandIns:
     def arguments(self, name):
         return (self.directory / f"{name}.arguments").read_text().splitlines()
 
-    def call(self, adapter_type, method, argument, prefix="gp", **settings):
+    def call(self, adapter_type, method, argument, prefix="gp", site="campus", **settings):
         spool = str(self.directory.parent / "spool")
         settings = adapter_type.settings_type(kind="test", spool_dir=spool, **settings)
-        adapter = adapter_type(settings, Context("campus", prefix, spool))
+        adapter = adapter_type(settings, Context(site, prefix, spool))
         return asyncio.run(getattr(adapter, method)(argument))

@@ -111,3 +111,10 @@ def test_options_that_would_lose_pilots_are_refused(option):
 def test_so_is_a_spool_that_would_lose_logs():
     with pytest.raises(ValueError, match="backslash"):
         SlurmSettings(kind="slurm", spool_dir="/scratch/my\\ lab")
+
+
+def test_advice_for_a_shape_names_its_table(stand_ins):
+    stand_ins.add("sbatch", "echo 'invalid partition specified: gpu' >&2; exit 1")
+    stand_ins.prints("sinfo", "main\n")
+    answers = stand_ins.call(Slurm, "submit", JOBS[:1], site="campus/gpu")
+    assert "Set sites.campus.shapes.gpu.partition to one of: main." in str(answers)

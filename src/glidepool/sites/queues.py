@@ -114,6 +114,7 @@ class QueueAdapter(ShellAdapter[Options]):
             except SiteError:
                 offered = []
             if offered:
-                advice = f"Set sites.{self.context.site}.{setting} to one of: {', '.join(offered)}."
+                table = self.context.site.replace("/", ".shapes.")
+                advice = f"Set sites.{table}.{setting} to one of: {', '.join(offered)}."
                 return f"{reply.complaint.rstrip('.')}. {advice}"
         return reply.complaint
