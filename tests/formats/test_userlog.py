@@ -98,7 +98,8 @@ def test_holds_releases_and_removals_give_their_reasons(read_back):
 
 
 def test_events_that_htcondor_lacks_write_nothing():
-    quiet = events.Matched(1, "s"), events.Delivering(1), events.Dismissed(), events.Edited({})
+    matched = events.Matched(1, "slot", "site")
+    quiet = matched, events.Delivering(1), events.Dismissed(), events.Edited({})
     assert written(*quiet) == b""
 
 
