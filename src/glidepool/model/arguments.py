@@ -1,16 +1,14 @@
 """HTCondor's two syntaxes for a job's arguments and environment.
 
-The old one (attributes `Args` and `Env`) has no quoting. In the new one (`Arguments` and
-`Environment`) white space separates words, single quotes protect it, and a doubled single
-quote inside them stands for itself.
+The old one is in the attributes `Args` and `Env`, and the new one in `Arguments` and `Environment`.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from glidepool.classad import Scope, lookup
+from glidepool.classad.words import split_plain, split_quoted
 
 _ENV_DELIMITERS = ";|!#%&*+,-/:<>?@^`~\x1f"
 
@@ -46,36 +44,6 @@ def arguments_command(argv: Sequence[str]) -> str:
 def environment_command(env: Mapping[str, str]) -> str:
     """The value of an `environment` command that gives a job exactly these variables."""
     return arguments_command([f"{name}={value}" for name, value in env.items()])
-
-
-def split_plain(text: str) -> list[str]:
-    # str.split() would also break at a no-break space, which is data here.
-    spaced = text.replace("\t", " ").replace("\n", " ").replace("\r", " ")
-    return [word for word in spaced.split(" ") if word]
-
-
-def split_quoted(text: str) -> list[str]:
-    if "'" not in text:
-        return split_plain(text)
-    if text.count("'") % 2:
-        raise ValueError("a single quote is never closed")
-    return [
-        re.sub(r"'((?:[^']|'')*+)'", _unquote, word) if "'" in word else word
-        for word in re.findall(r"(?:[^ \t\r\n']+|'[^']*')+", text)
-    ]
-
-
-def _unquote(match: re.Match[str]) -> str:
-    return match[1].replace("''", "'")
-
-
-def join_quoted(words: Iterable[str]) -> str:
-    """The inverse of `split_quoted`, quoting as little as HTCondor does."""
-    return " ".join([re.sub(r"[ \t\r\n']+", _quote, word) or "''" for word in words])
-
-
-def _quote(match: re.Match[str]) -> str:
-    return "'" + match[0].replace("'", "''") + "'"
 
 
 def split_delimited(text: str) -> list[str]:

@@ -6,34 +6,19 @@ from collections.abc import Iterable
 from glidepool.classad.library.registry import builtin
 from glidepool.classad.operators import mismatch
 from glidepool.classad.values import ERROR, UNDEFINED, Value
+from glidepool.classad.words import join_quoted, split_plain, split_quoted
 
 _OLD_WORD = re.compile(r"[^ \t\n\r]+")
-_WORD = re.compile(r"(?:[^ \t\n\r']+|'[^']*')++")
-_QUOTED = re.compile(r"'((?:[^']+|'')*+)'")
-_NEEDS_QUOTES = re.compile(r"[ \t\n\r']+")
-
-
-def _split(text: str) -> list[str] | None:
-    if text.count("'") % 2:
-        return None
-    words = _WORD.findall(text)
-    return [_QUOTED.sub(lambda match: match[1].replace("''", "'"), word) for word in words]
-
-
-def _join(words: Iterable[str]) -> str:
-    return " ".join(_NEEDS_QUOTES.sub(_quote, word) or "''" for word in words)
-
-
-def _quote(match: re.Match[str]) -> str:
-    return "'" + match[0].replace("'", "''") + "'"
 
 
 @builtin("argsToList")
 def arguments_to_list(text: Value, syntax: Value = 2) -> Value:
     if not isinstance(text, str) or type(syntax) is not int or syntax not in (1, 2):
         return ERROR
-    words = _split(text) if syntax == 2 else _OLD_WORD.findall(text)
-    return ERROR if words is None else words
+    try:
+        return [*split_quoted(text)] if syntax == 2 else [*split_plain(text)]
+    except ValueError:
+        return ERROR
 
 
 @builtin("listToArgs")
@@ -43,7 +28,7 @@ def list_to_arguments(words: Value, syntax: Value = 2) -> Value:
     if type(syntax) is not int or syntax not in (1, 2):
         return ERROR
     if syntax == 2:
-        return _join(words)
+        return join_quoted(words)
     return " ".join(words).lstrip() if all(_OLD_WORD.fullmatch(w or "-") for w in words) else ERROR
 
 
@@ -54,7 +39,7 @@ def _environment(settings: Iterable[str]) -> Value:
         if not name or not (equals or "$$" in name):
             return ERROR
         variables[name] = setting
-    return _join(variables[name] for name in sorted(variables))
+    return join_quoted(variables[name] for name in sorted(variables))
 
 
 @builtin("envV1ToV2")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
-from glidepool.model.arguments import split_plain, split_quoted
+from glidepool.classad.words import split_plain, split_quoted
 
 MAX_FILE_CHARS = 1 << 30
 SPACE = " \t\r\n\f\v"
