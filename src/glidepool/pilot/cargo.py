@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from .loop import Loop
 from .methods import Methods
 from .protocol import Run
-from .scratch import JOB_AD, MACHINE_AD
+from .scratch import JOB_AD, MACHINE_AD, stamp
 from .trees import Trees
 
 if TYPE_CHECKING:
@@ -22,10 +22,6 @@ class Storage(NamedTuple):
     trees: Trees
     root: str
     methods: Methods
-
-
-def _stamp(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _subject(name: str) -> str:
@@ -75,13 +71,13 @@ class Cargo:
 
     def note_input(self, name: str, path: str) -> None:
         """For those that `Scratch` does not watch: it knows the top-level files that it wrote."""
-        self._stamps[name] = _stamp(os.lstat(path))
+        self._stamps[name] = stamp(os.lstat(path))
 
     def note_link(self, target: str) -> None:
         self._targets.update((target, os.path.realpath(target)))
 
     def is_untouched(self, name: str, status: os.stat_result) -> bool:
-        return name in self._stamps and self._stamps[name] == _stamp(status)
+        return name in self._stamps and self._stamps[name] == stamp(status)
 
     def stays(self, name: str, path: str) -> bool:
         """Whether it is a credential, or a link into data that is used where it is."""

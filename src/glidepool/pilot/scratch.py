@@ -42,7 +42,7 @@ class _Input(NamedTuple):
     changed_ns: int
 
 
-def _content(status: os.stat_result) -> tuple[int, int, int]:
+def stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
@@ -123,7 +123,7 @@ class Scratch:
             os.close(fd)
         if "/" not in name:
             self._inputs[name] = _Input(
-                file.get("digest"), file["mode"], _content(status), status.st_ctime_ns
+                file.get("digest"), file["mode"], stamp(status), status.st_ctime_ns
             )
 
     def _note_directory(self, name: str) -> None:
@@ -160,7 +160,7 @@ class Scratch:
         held = self._inputs.get(name)
         return (
             held is not None
-            and (held.content, held.changed_ns) == (_content(status), status.st_ctime_ns)
+            and (held.content, held.changed_ns) == (stamp(status), status.st_ctime_ns)
             and stat.S_IMODE(status.st_mode) == held.mode & 0o777
         )
 
@@ -171,7 +171,7 @@ class Scratch:
         if stat.S_ISDIR(status.st_mode):
             return name not in self._directories
         held = self._inputs.get(name)
-        return held is None or held.content != _content(status)
+        return held is None or held.content != stamp(status)
 
     def recycle(self, path: str) -> bool:
         """Make it ready for another job under a new name, if that is cheap."""
