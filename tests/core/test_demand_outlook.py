@@ -66,14 +66,14 @@ def test_a_clusters_first_job_gives_way_to_none(sites):
     assert a.start().running == [flexible[0].id]
 
 
-def test_no_job_gives_way_for_more_than_ninety_minutes(busy):
+def test_no_job_gives_way_for_more_than_two_hours(busy):
     grid, a, b, flexible, pilot = busy
-    grid.submit(ONLY_A, "max_runtime = 30000", queue="queue 5")
-    grid.advance(5390)
+    grid.submit(ONLY_A, "max_runtime = 60000", queue="queue 5")
+    grid.advance(7190)
     run(grid, 2, a, b)
     assert "serves cluster" in flexible[1].why()
     run(grid, 10, a, b)
-    pilot.finish(seconds=5400)
+    pilot.finish(seconds=7200)
     assert pilot.running == [flexible[1].id]
 
 
@@ -108,3 +108,47 @@ def test_jobs_take_turns_while_their_users_backlog_elsewhere_lasts(sites, backlo
     grid.submit('+DESIRED_Sites = "b"', "max_runtime = 1500", queue="queue 20")
     run(grid, 5, a, b)
     assert (len(b.queued) < 20) == takes_turns
+
+
+def unlike_clusters(grid, clusters, *lines):
+    """Of 20 jobs each, which a plan cannot take for one group."""
+    return [
+        grid.submit(f"concurrency_limits = of{n}", *lines, queue="queue 20")
+        for n in range(clusters)
+    ]
+
+
+@pytest.mark.parametrize(("clusters", "all_at_once"), [(2, True), (12, False)])
+def test_of_many_unknown_clusters_one_is_expected_to_end_late(sites, clusters, all_at_once):
+    grid, a = sites(a=site(cpus=1, max_pilots=300, max_queued=300))
+    unlike_clusters(grid, clusters)
+    run(grid, 6, a)
+    assert (len(a.queued) == 20 * clusters) == all_at_once
+
+
+def test_many_short_clusters_take_few_turns(sites):
+    grid, a = sites(a=site(cpus=1, max_pilots=300, max_queued=300))
+    unlike_clusters(grid, 12, "max_runtime = 60")
+    run(grid, 6, a)
+    assert 12 * 20 / len(a.queued) < 8
+
+
+@pytest.mark.parametrize(
+    ("lines", "stays_whole"),
+    [(["max_runtime = 600"], True), (["max_runtime = 60000"], False)],
+    ids=["time to spare", "will end last"],
+)
+def test_a_wide_slot_stays_whole_if_narrow_jobs_can_wait(sites, lines, stays_whole):
+    grid, a, b = sites(a=site(cpus=4, max_pilots=1), b=site(cpus=1, max_pilots=1))
+    narrow = grid.submit(*lines, queue="queue 9")
+    narrow.hold()
+    wide = grid.submit("request_cpus = 4", "max_runtime = 30000", queue="queue 2")
+    run(grid, 2, a)
+    pilot = a.start()
+    narrow.release()
+    run(grid, 2, a, b)
+    assert b.start().running == [narrow[0].id]
+    run(grid, 2, a, b)
+    assert (f"wide enough to cluster {wide.cluster} first" in narrow[1].why()) == stays_whole
+    pilot.finish(seconds=30000)
+    assert (pilot.running == [wide[1].id]) == stays_whole

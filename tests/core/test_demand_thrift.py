@@ -39,11 +39,22 @@ def test_short_jobs_take_turns_behind_their_own_users_long_job_only(sites, owner
     assert len(a.queued) in pilots
 
 
-def test_no_job_is_put_off_for_much_more_than_ninety_minutes(sites):
+def test_a_job_that_is_put_off_says_so_and_a_priority_hurries_it(sites):
     grid, a = sites(a=site(cpus=1, max_queued=30))
     with_a_long_job(grid, a)
     jobs = grid.submit("max_runtime = 600", queue="queue 20")
-    for _ in range(185):
+    run(grid, 5, a)
+    assert len(a.queued) < 5 and "A priority above 0 hurries it" in jobs[19].why()
+    jobs.edit(JobPrio="1")
+    run(grid, 5, a)
+    assert len(a.queued) == 20 and "hurries" not in jobs[19].why()
+
+
+def test_no_job_is_put_off_for_much_more_than_two_hours(sites):
+    grid, a = sites(a=site(cpus=1, max_queued=30))
+    with_a_long_job(grid, a)
+    jobs = grid.submit("max_runtime = 600", queue="queue 20")
+    for _ in range(245):
         grid.advance(29)
         run(grid, 1, a)
         while a.queued:
@@ -52,7 +63,7 @@ def test_no_job_is_put_off_for_much_more_than_ninety_minutes(sites):
 
 
 @pytest.mark.parametrize(
-    ("settings", "widest"), [({}, 1), ({"shrink": False}, 8), ({"max_pilots": 9}, 7)]
+    ("settings", "widest"), [({}, 1), ({"shrink": False}, 8), ({"max_pilots": 7}, 7)]
 )
 def test_long_jobs_get_narrow_pilots_where_pilots_are_plentiful(sites, settings, widest):
     grid, a = sites(a=site(cpus=8, walltime=200_000, **settings))
@@ -64,25 +75,27 @@ def test_long_jobs_get_narrow_pilots_where_pilots_are_plentiful(sites, settings,
     assert max(sizes(a)) == widest
 
 
-@pytest.mark.parametrize(("jobs", "widest"), [(40, 8), (160, 2)])
-def test_only_a_large_first_submission_gets_narrow_pilots(sites, jobs, widest):
+@pytest.mark.parametrize("jobs", [40, 160])
+def test_a_first_submission_gets_full_pilots_at_once(sites, jobs):
     grid, a = sites(a=site(cpus=8, max_pilots=100, max_queued=100))
     grid.submit(queue=f"queue {jobs}")
     run(grid, 1, a)
-    assert max(sizes(a)) == widest and sum(sizes(a)) == jobs
+    assert sizes(a) == [8] * (jobs // 8)
 
 
-@pytest.mark.parametrize(("jobs", "sends_wide"), [(16, True), (320, False)])
-def test_a_longer_queue_is_worth_it_for_many_jobs_and_not_for_few(sites, jobs, sends_wide):
+@pytest.mark.parametrize(("is_last", "sends_wide"), [(True, True), (False, False)])
+def test_a_longer_queue_is_worth_it_only_for_jobs_that_will_not_end_last(
+    sites, is_last, sends_wide
+):
     roomy = {"max_pilots": 400, "max_queued": 400}
     grid, wide, narrow = sites(
         wide=site(cpus=8, shrink=False, **roomy), narrow=site(cpus=1, **roomy)
     )
     narrow.site.state.usual_wait = 1000.0
-    grid.submit("max_runtime = 100")
+    grid.submit(f"max_runtime = {100 if is_last else 40000}")
     run(grid, 2, wide, narrow)
     assert len(wide.start().running) == 1
-    grid.submit("max_runtime = 9000", queue=f"queue {jobs + 7}")
+    grid.submit("max_runtime = 9000", queue="queue 327")
     run(grid, 1, wide, narrow)
     assert bool(wide.queued) == sends_wide
 
@@ -97,13 +110,15 @@ def test_a_slow_sites_pilots_are_not_given_up_for_slots_that_may_come_free(sites
     assert sum(sizes(slow)) >= 22
 
 
-def test_a_small_pilot_makes_way_when_the_site_is_full_below_its_limit(sites):
-    grid, a = sites(a=site(cpus=8))
-    grid.submit()
-    run(grid, 2, a)
-    small = a.start().real
+def test_small_pilots_make_way_when_the_site_is_full_below_its_limit(sites):
+    grid, a = sites(a=site(cpus=8, max_queued=2))
+    small = []
+    for _ in range(3):
+        grid.submit("priority = 1")
+        run(grid, 2, a)
+        small.append(a.start().real)
     grid.submit(queue="queue 2000")
     run(grid, 30, a)
-    assert not small.state.draining
+    assert not any(pilot.state.draining for pilot in small)
     run(grid, 60, a)
-    assert small.state.draining
+    assert all(pilot.state.draining for pilot in small)

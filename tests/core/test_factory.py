@@ -104,6 +104,19 @@ def test_a_pilot_near_its_end_takes_no_job_that_its_siblings_say_is_too_long(sit
     assert "too near the end of its walltime" in jobs[3].why()
 
 
+def test_an_old_pilot_takes_one_job_of_unknown_length_until_that_is_known(sites):
+    grid, a = sites(a=site(cpus=4, shrink=False, walltime=6 * 3600, max_pilots=1))
+    grid.submit()
+    run(grid, 2, a)
+    pilot = a.start()
+    grid.advance(4 * 3600)
+    jobs = grid.submit(queue="queue 4")
+    assert jobs.phases == {"running": 1, "idle": 3}
+    assert "too near the end of its walltime" in jobs[1].why()
+    pilot.finish(jobs[0], seconds=60)
+    assert jobs.phases == {"succeeded": 1, "running": 3}
+
+
 def test_an_unknown_attribute_sends_one_probe_and_is_then_remembered(sites):
     grid, old, new = sites(old=site(), new=site())
     jobs = grid.submit("requirements = OpSysMajorVer >= 9", queue="queue 6")

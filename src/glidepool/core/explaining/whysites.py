@@ -77,10 +77,13 @@ def at_site(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> list[
     now = job.now
     if reason := misfit(matchmaker, site, job, batch) or site.obstacle(now):
         return [reason]
-    if other := goes_before(matchmaker.precedence, batch, site.name, now):
-        until = job.state.since + LONGEST_PUT_OFF
-        return [reasons.SiteLeftToOthers(site.name, other.cluster.id, until)]
     found = [failing] if (failing := site.failing(now)) else []
+    until = job.state.since + LONGEST_PUT_OFF
+    if favourite := goes_before(matchmaker.precedence, batch, site.name, now):
+        cluster = favourite.batch.cluster.id
+        if favourite.needs_the_site:
+            return [reasons.SiteLeftToOthers(site.name, cluster, until)]
+        found.append(reasons.SiteServesWiderFirst(site.name, cluster, until))
     pending = site.pending()
     if queued := [launch for launch in pending if launch.batch_id and not launch.started]:
         offer = offer_of(matchmaker, site, job, batch)
@@ -93,6 +96,8 @@ def at_site(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> list[
     room, setting, limit = site.limit()
     if room <= 0:
         found.append(reasons.SiteFull(site.name, setting, limit))
+    elif job.cluster.id in site.put_off and not over_budget:
+        found.append(reasons.SiteSpared(site.name, until))
     return found or [reasons.SiteNotNeeded(site.name)]
 
 

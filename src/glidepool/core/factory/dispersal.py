@@ -18,6 +18,8 @@ from glidepool.core.factory.backlog import Offer
 from glidepool.core.factory.runtimes import last_of
 from glidepool.core.factory.yard import SLACK, Wave, Yard, tolerable
 
+_THRIFT = 0.1
+"""The seconds of waiting that are worth one of an unused core, for each of a job's cores."""
 _TIE_BREAK = 0.02
 """The thrift that remains where jobs may not be kept waiting, so that less waste costs less."""
 _TOP_UP_WITHIN = 3 * SLACK
@@ -36,8 +38,6 @@ class Patience(NamedTuple):
     """A wait of up to this long costs nothing."""
     for_thrift: float
     """How much longer a job may wait in order to waste less."""
-    thrift: float
-    """The seconds of waiting that are worth one of an unused core, for each of a job's cores."""
 
 
 @dataclass
@@ -145,8 +145,8 @@ class Dispersal:
             self._offer(place, wave.start, width, _Order(wave))
 
     def _offer(self, place: Place, start: float, width: int, order: _Order | None) -> None:
-        (leeway, most, thrift), waste = self._patience, self._waste(place, width)
-        cost = max(start, leeway) + min(thrift * waste, most) + _TIE_BREAK * waste
+        (leeway, most), waste = self._patience, self._waste(place, width)
+        cost = max(start, leeway) + min(_THRIFT * waste, most) + _TIE_BREAK * waste
         ties = start, place.yard.site.settings.cpus, next(self._serial)
         heappush(self._options, _Option(cost, *ties, place, width, order))
 

@@ -274,20 +274,18 @@ class Factory:
     def _make_way(self, site: Site, now: float) -> None:
         """With jobs waiting and the site full, let small pilots go so that full ones can come.
 
-        A site may be full below `max_pilots`, and then its queue stands still.
+        A site may be full below `max_pilots`, and then its queue stands still. All are drained,
+        since nobody knows whose job will end first.
         """
         room, setting, _ = site.limit()
         overdue = now - tolerable(site.state.usual_wait or 0.0)
-        stuck = sum(
+        is_full = (room <= 0 and setting == "max_pilots") or any(
             x.requested < overdue and not (x.started or site.is_small(x)) for x in site.pending()
         )
-        places = max(stuck, room <= 0 and setting == "max_pilots")
-        if not places or site.obstacle(now) or site.affords(now)[0] < 1:
+        if not is_full or site.obstacle(now) or site.affords(now)[0] < 1:
             return
-        small = [pilot for pilot in site.joined() if site.is_small(site.launches[pilot.id])]
-        small.sort(key=lambda pilot: (not pilot.state.draining, site.launches[pilot.id].cpus))
-        for pilot in small[:places]:
-            if not pilot.state.draining:
+        for pilot in site.joined():
+            if site.is_small(site.launches[pilot.id]) and not pilot.state.draining:
                 self._fleet.drain(pilot, draining=True)
 
     def _keep_within_limits(self, site: Site, now: float) -> None:

@@ -8,21 +8,16 @@ from typing import NamedTuple
 
 from glidepool.core.factory.backlog import Group
 from glidepool.core.factory.dispersal import Dispersal, Patience, Place
-from glidepool.core.factory.outlook import Outlook
-from glidepool.core.factory.runtimes import runtime_of, slowest_of
+from glidepool.core.factory.outlook import Outlook, is_urgent
+from glidepool.core.factory.runtimes import runtime_of
 from glidepool.core.factory.yard import QUICK, Yard
 from glidepool.core.jobs.cluster import Cluster
 from glidepool.core.matching.precedence import LONGEST_PUT_OFF
 from glidepool.core.matching.slots import RUNTIME_MARGIN
 
-_SAFETY, _RUNTIMES_IF_TIGHT = 0.7, 2.0
-"""If quick sites could not take this part of the jobs, thrift may cost them so many runtimes."""
-_CORES_AT_PAR, _LONG = 150, 600.0
-"""For so many cores' worth of long jobs, a second's wait is worth a second of unused cores."""
-_LEAST_THRIFT, _MOST_THRIFT = 0.2, 8.0
-_WORTH_A_GUESS, _ON_A_GUESS = 1.0, 120.0
-"""Before anything is known of a user's jobs, only so much thrift is worth a wait, and so long."""
-_OVERDUE, _HEDGE_WITHIN = 120.0, 3.0
+_SAFETY = 0.4
+"""Jobs are short of room if quick sites could not take this part of them at once."""
+_OVERDUE, _HEDGE_WITHIN = 240.0, 3.0
 """Jobs this late get pilots at slow sites too, lest the wait be so many times longer."""
 
 
@@ -38,6 +33,8 @@ class Planner:
     def __init__(self, yards: Mapping[str, Yard], outlook: Outlook, now: float) -> None:
         self._yards, self._outlook, self._now = yards, outlook, now
         self._hedges: list[_Hedge] = []
+        self.put_off = set[int]()
+        """The clusters with jobs that it leaves to wait for slots, since they have the time."""
 
     def place(self, group: Group) -> None:
         cluster, jobs = group.first.cluster, group.jobs
@@ -48,11 +45,13 @@ class Planner:
         # A wrong guess is soon made good at a quick site, and never at a slow or a full one.
         spare = sum(p.per_pilot * p.yard.spare_pilots for p in sure if p.yard.wait <= QUICK)
         is_tight = spare < _SAFETY * jobs
-        patience = self._patience(group, runtime, is_tight)
+        patience = self._patience(group)
         dispersal = Dispersal(sure, jobs, runtime, patience)
         if not cluster.tally.placed:
             dispersal.hurry_first(_sure(anywhere), may_be_narrow=not is_tight)
         dispersal.share()
+        if patience.leeway and dispersal.absorbed:
+            self.put_off.update(each.id for each in group.clusters)
         overdue = dispersal.level - patience.leeway if is_tight else 0.0
         for place in places:
             yard = place.yard
@@ -62,7 +61,7 @@ class Planner:
                 if dispersal.overflows or overdue > _OVERDUE:
                     yard.probe()
             elif overdue > _OVERDUE:
-                yard.starved |= jobs >= place.per_pilot and overdue > runtime / 2
+                yard.starved |= jobs >= place.per_pilot and overdue > runtime
                 in_time = QUICK < yard.wait <= _HEDGE_WITHIN * (dispersal.level + runtime)
                 self._hedges.append(_Hedge(place, others, others // 2 if in_time else 0))
             elif yard.empty and yard.empty[0].wait > dispersal.level:
@@ -79,31 +78,15 @@ class Planner:
         needed = (cluster.usual_runtime or 0) * RUNTIME_MARGIN
         return [place for place in places if place.offer.slot.lifetime >= needed] or places
 
-    def _patience(self, group: Group, runtime: float, is_tight: bool) -> Patience:
-        """Jobs that will end before their user's others can wait without delaying the whole.
-
-        That does not hold in a workflow or a task, whose next jobs wait for these.
-        """
-        batch, cluster = group.first, group.first.cluster
-        thrift, waited = _thrift(group, runtime), self._now - batch.state.since
-        is_opening = not (cluster.usual_runtime or self._outlook.is_running(cluster.owner))
-        if cluster.conductor or (is_opening and thrift < _WORTH_A_GUESS):
-            return Patience(0.0, 0.0, thrift)
-        if is_opening and not batch.request.seconds:
-            return Patience(0.0, _ON_A_GUESS, thrift)
-        slack = self._outlook.end_of(cluster.owner) - slowest_of(cluster, batch.request, self._now)
-        leeway = max(min(slack, LONGEST_PUT_OFF - waited), 0.0)
-        for_thrift = max(LONGEST_PUT_OFF - waited, 0.0)
-        if is_tight:
-            for_thrift = min(for_thrift, _RUNTIMES_IF_TIGHT * runtime)
-        return Patience(leeway, for_thrift, thrift)
+    def _patience(self, group: Group) -> Patience:
+        """Until something is known of a user's jobs, those that may end last wait for nothing."""
+        batch, cluster, slack = group.first, group.first.cluster, self._outlook.slack_of(group)
+        is_informed = cluster.usual_runtime or self._outlook.is_running(cluster.owner)
+        if is_urgent(batch) or not (slack or is_informed):
+            return Patience(0.0, 0.0)
+        most = max(batch.state.since + LONGEST_PUT_OFF - self._now, 0.0)
+        return Patience(min(slack, most), most)
 
 
 def _sure(places: list[Place]) -> list[Place]:
     return [place for place in places if place.offer.sure and place.yard.trusted]
-
-
-def _thrift(group: Group, runtime: float) -> float:
-    """A delay costs a user as much for ten jobs as for a thousand, but saves far less."""
-    stake = group.jobs * group.first.request.cpus / _CORES_AT_PAR * min(runtime / _LONG, 1.0)
-    return min(max(stake, _LEAST_THRIFT), _MOST_THRIFT)

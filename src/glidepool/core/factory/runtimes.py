@@ -10,18 +10,18 @@ from glidepool.core.jobs.cluster import Cluster
 from glidepool.core.matching.slots import Pilot, Tenant
 from glidepool.model.state import Request
 
-_LONG_GUESS, SHORT_GUESS = 5400.0, 900.0
+LONG_GUESS, SHORT_GUESS = 3000.0, 900.0
 """For jobs of which nothing is known. The first keeps others from waiting for a slot that will not
 come free, and the second from waiting in the belief that there is plenty of time."""
-_OF_MAX_RUNTIME = 0.4
-_OUTLIVES_AGE = 1.5
-_SLOWEST = 2.0
-"""The slowest job of a cluster is taken to run this many times as long as the usual one."""
+_OF_MAX_RUNTIME = 0.35
+_OUTLIVES_AGE = 2.5
+_SLOWEST, _SLOWEST_AT_LEAST = 2.25, 1.5
+"""How many times as long as its usual job a cluster's slowest may well run, and surely will."""
 _STRAGGLING = 1 / 6
 _PILOTS_SAMPLED = 200
 
 
-def runtime_of(cluster: Cluster, request: Request, now: float, guess: float = _LONG_GUESS) -> float:
+def runtime_of(cluster: Cluster, request: Request, now: float, guess: float = LONG_GUESS) -> float:
     """The first jobs to end are the quick ones, so those that still run count too."""
     tally, age = cluster.tally, _mean_age(cluster, now)
     if done := tally.phases["succeeded"]:
@@ -53,8 +53,8 @@ def last_ends(pilots: Collection[Pilot], now: float) -> defaultdict[str, float]:
     oldest = (tenant for pilot in sample for tenant in islice(pilot.tenants.values(), 4))
     ends = defaultdict[str, float](float)
     for cluster, request in {each.cluster: each.placement.request for each in oldest}.items():
-        left = _SLOWEST * runtime_of(cluster, request, now, SHORT_GUESS) - _mean_age(cluster, now)
-        ends[cluster.owner] = max(ends[cluster.owner], left)
+        slowest = _SLOWEST_AT_LEAST * runtime_of(cluster, request, now, SHORT_GUESS)
+        ends[cluster.owner] = max(ends[cluster.owner], slowest - _mean_age(cluster, now))
     return ends
 
 

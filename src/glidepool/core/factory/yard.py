@@ -14,10 +14,10 @@ from glidepool.model.state import Launch
 
 _BERTHS_TOPPED_UP = 4
 _PATIENCE, SLACK = 2.0, 60.0
-QUICK = 1500.0
+QUICK = 300.0
 """The longest wait at which a site can be turned to when need arises."""
-_NARROW_PART, _MANY_PILOTS = 0.9, 10
-"""A narrow pilot takes a full one's place under `max_pilots`, so they get only part of many."""
+_MANY_PILOTS = 8
+"""A narrow pilot takes a full one's place under `max_pilots`, so there must be many places."""
 _SHORTEST_WAVE, _WAVES_FORESEEN = 20.0, 16
 
 
@@ -159,9 +159,7 @@ class Yard:
         live = [launch for launch in site.unsettled() if launch.ended is None]
         pilots = min(settings.max_pilots - len(live), site.affords(self._now)[0])
         suits = settings.cpus > 1 and settings.max_pilots >= _MANY_PILOTS and self.wait < QUICK
-        narrow = (
-            int(_NARROW_PART * settings.max_pilots) - sum(map(site.is_small, live)) if suits else 0
-        )
+        narrow = settings.max_pilots - sum(map(site.is_small, live)) if suits else 0
         return 0 if site.obstacle(self._now) else int(max(pilots, 0)), narrow
 
     @property

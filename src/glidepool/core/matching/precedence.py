@@ -5,13 +5,24 @@ The factory's plan says which those are. A slot only changes hands, and is never
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from glidepool.core.jobs.cluster import Cluster
 from glidepool.core.matching.waiting import Batch
 
-LONGEST_PUT_OFF = 5400.0
+LONGEST_PUT_OFF = 7200.0
 """From when a job became idle, so that one plan after another cannot put it off."""
 
-Precedence = dict[Cluster, dict[str, Batch]]
+
+class Favourite(NamedTuple):
+    """The waiting jobs that have the first call on a site's slots."""
+
+    batch: Batch
+    needs_the_site: bool
+    """If not, they are only wider, and go first so that a wide slot stays whole."""
+
+
+Precedence = dict[Cluster, dict[str, Favourite]]
 """For a cluster's jobs, the sites at which others go first."""
 
 
@@ -27,13 +38,12 @@ def may_give_way(batch: Batch, other: Batch, now: float) -> bool:
     )
 
 
-def goes_before(precedence: Precedence, batch: Batch, site: str | None, now: float) -> Batch | None:
-    """The waiting jobs, if any, that have the first call on that site's slots.
-
-    None go before a cluster's first job.
-    """
+def goes_before(
+    precedence: Precedence, batch: Batch, site: str | None, now: float
+) -> Favourite | None:
+    """None go before a cluster's first job."""
     cluster = batch.cluster
     other = precedence.get(cluster, {}).get(site or "")
-    if other and (cluster.tally.placed or cluster.usual_runtime) and other.size():
-        return other if may_give_way(batch, other, now) else None
+    if other and (cluster.tally.placed or cluster.usual_runtime) and other.batch.size():
+        return other if may_give_way(batch, other.batch, now) else None
     return None

@@ -186,9 +186,10 @@ class Round:
         return []
 
     def _in_its_stead(self, offer: Offer) -> Offer | None:
-        """The same pilot for a job that needs its site more, if that can start there now."""
+        """The same pilot for a job that has first call on its site, if that can start there now."""
         matchmaker, pilot = self._matchmaker, offer.pilot
-        other = goes_before(matchmaker.precedence, offer.batch, pilot.state.site, self._now)
+        favourite = goes_before(matchmaker.precedence, offer.batch, pilot.state.site, self._now)
+        other = favourite.batch if favourite else None
         if not other or other.cluster.runs_its_most or matchmaker.obstacle(other, other.request):
             return None
         slots = matchmaker.classes.slot_class[pilot.id]

@@ -28,6 +28,7 @@ def shared_paths_pattern(directories: Iterable[str]) -> str:
 
 
 RUNTIME_MARGIN, _LAST_PART = 1.25, 0.05
+_LONG_JOB = 3 * 3600.0
 _DEFAULTS: dict[str, Value | Expr] = {
     "MyType": "Machine",
     "TargetType": "Job",
@@ -169,12 +170,20 @@ class Pilot:
         return (self.moves + len(self.tenants)) // 2
 
     def is_too_late_for(self, job: Job) -> bool:
-        """A guess from the job's siblings. It never keeps a job off a pilot in its first half."""
-        slot = self.whole
+        """A guess from the job's siblings. It never keeps a job off a pilot in its first half.
+
+        A site can send another pilot, so its old ones are not risked on a whole cluster of jobs
+        while the first of them have yet to show how long they take.
+        """
+        slot, cluster = self.whole, job.cluster
         if slot.ends == math.inf:
             return False
-        usual = None if saves_its_work(job) else job.cluster.usual_runtime
-        guess = slot.lifetime * _LAST_PART if usual is None else usual * RUNTIME_MARGIN
+        guess = slot.lifetime * _LAST_PART
+        if not saves_its_work(job):
+            if (usual := cluster.usual_runtime) is not None:
+                guess = usual * RUNTIME_MARGIN
+            elif self.state.site and cluster.tally.placed and not cluster.is_gang:
+                guess = max(guess, _LONG_JOB)
         return slot.ends - job.now < min(guess, slot.lifetime / 2)
 
     def next_slot(self) -> int:

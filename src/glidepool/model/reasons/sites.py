@@ -179,6 +179,31 @@ class SiteLeftToOthers(SiteReason, frozen=True):
         )
 
 
+class SiteServesWiderFirst(SiteReason, frozen=True):
+    cluster: int
+    until: float
+
+    @property
+    def detail(self) -> str:
+        return (
+            f"gives a slot that is wide enough to cluster {self.cluster} first, until "
+            f"{clock(self.until)} at the latest: its jobs need more cores, and this one should "
+            "still end before your others. A higher priority puts this job first."
+        )
+
+
+class SiteSpared(SiteReason, frozen=True):
+    until: float
+
+    @property
+    def detail(self) -> str:
+        return (
+            f"could take more pilots, but until {clock(self.until)} at the latest the job may wait "
+            "for a slot to come free, since it should still end before your others. "
+            "A priority above 0 hurries it."
+        )
+
+
 class SiteNotNeeded(SiteReason, frozen=True):
     @property
     def detail(self) -> str:
