@@ -96,7 +96,7 @@ def at_site(matchmaker: Matchmaker, site: Site, job: Job, batch: Batch) -> list[
     room, setting, limit = site.limit()
     if room <= 0:
         found.append(reasons.SiteFull(site.name, setting, limit))
-    elif job.cluster.id in site.put_off and not over_budget:
+    elif job.cluster.id in matchmaker.left_to_wait and not over_budget:
         found.append(reasons.SiteSpared(site.name, until))
     return found or [reasons.SiteNotNeeded(site.name)]
 

@@ -42,22 +42,21 @@ class Demand:
         self.foresight = Foresight(matchmaker, self.backlog)
         self.kept = set[int]()
         """The pilots that the latest plan has work for, which cannot start yet."""
-        self._put_off = set[int]()
         self.settled = True
         """If not, another plan made at once would ask for more."""
 
     def plan(self, now: float) -> dict[str, Need]:
         groups = self.backlog.groups(now)
         self.foresight.look_ahead(now)
-        self._matchmaker.precedence = {}
-        before, self.kept, self._put_off = self.kept, set(), set()
+        self._matchmaker.precedence, self._matchmaker.left_to_wait = {}, set()
+        before, self.kept = self.kept, set()
         needs = {name: Need([], set()) for name in self._sites}
         if groups or self.foresight.upcoming or not self.backlog.complete:
             yards = {name: Yard(site, now) for name, site in self._sites.items()}
             self._fill(yards, groups, now)
             needs = {name: Need(y.sizes(), y.wanted, y.starved) for name, y in yards.items()}
         for site in self._sites.values():
-            site.kept, site.put_off = self.kept, self._put_off
+            site.kept = self.kept
         self.settled = self.backlog.complete and self.kept <= before
         return needs
 
@@ -84,7 +83,7 @@ class Demand:
                 for fit in group.fits:
                     yards[fit.site].starved |= group.jobs >= fit.per_pilot
         planner.hedge()
-        self._put_off = planner.put_off
+        self._matchmaker.left_to_wait = planner.left_to_wait
         self.foresight.provide(yards, self.kept, now)
         if budget <= 0 or not self.backlog.complete:  # Jobs that were left out may need any.
             for yard in yards.values():

@@ -33,7 +33,7 @@ class Planner:
     def __init__(self, yards: Mapping[str, Yard], outlook: Outlook, now: float) -> None:
         self._yards, self._outlook, self._now = yards, outlook, now
         self._hedges: list[_Hedge] = []
-        self.put_off = set[int]()
+        self.left_to_wait = set[int]()
         """The clusters with jobs that it leaves to wait for slots, since they have the time."""
 
     def place(self, group: Group) -> None:
@@ -51,7 +51,7 @@ class Planner:
             dispersal.hurry_first(_sure(anywhere), may_be_narrow=not is_tight)
         dispersal.share()
         if patience.leeway and dispersal.absorbed:
-            self.put_off.update(each.id for each in group.clusters)
+            self.left_to_wait.update(each.id for each in group.clusters)
         overdue = dispersal.level - patience.leeway if is_tight else 0.0
         for place in places:
             yard = place.yard

@@ -90,8 +90,6 @@ class Site:
         """Theirs, in order."""
         self.kept: Set[int] = frozenset()
         """The pilots, of any site, that wait for the rest of a gang's or for a workflow."""
-        self.put_off: Set[int] = frozenset()
-        """The clusters for which fewer pilots are sent, to any site, than their jobs could fill."""
         self.overtaken = 0.0
         """When the last pilot to have started was requested."""
 

@@ -153,18 +153,21 @@ class Yard:
         return 0 if not berth else berth.launch.cpus if berth.launch else self.site.settings.cpus
 
     @cached_property
-    def _allowed(self) -> tuple[int, int]:
-        """How many more pilots it may have in the end, and how many of them narrow."""
-        site, settings = self.site, self.site.settings
-        live = [launch for launch in site.unsettled() if launch.ended is None]
-        pilots = min(settings.max_pilots - len(live), site.affords(self._now)[0])
-        suits = settings.cpus > 1 and settings.max_pilots >= _MANY_PILOTS and self.wait < QUICK
-        narrow = settings.max_pilots - sum(map(site.is_small, live)) if suits else 0
-        return 0 if site.obstacle(self._now) else int(max(pilots, 0)), narrow
+    def _allowed(self) -> int:
+        """How many more pilots it may have in the end."""
+        site = self.site
+        live = sum(launch.ended is None for launch in site.unsettled())
+        pilots = min(site.settings.max_pilots - live, site.affords(self._now)[0])
+        return 0 if site.obstacle(self._now) else int(max(pilots, 0))
+
+    @property
+    def _suits_narrow(self) -> bool:
+        settings = self.site.settings
+        return settings.cpus > 1 and settings.max_pilots >= _MANY_PILOTS and self.wait < QUICK
 
     @property
     def spare_pilots(self) -> int:
-        return max(self._allowed[0] - self._booked, 0) + len(self.empty)
+        return max(self._allowed - self._booked, 0) + len(self.empty)
 
     def next_wave(self, may_be_narrow: bool) -> Wave | None:
         """Later waves are counted on only at a site whose queue has been seen to move."""
@@ -177,10 +180,9 @@ class Yard:
             pilots = site.settings.max_queued - used if waves < _WAVES_FORESEEN else 0
         else:
             return None
-        pilots = min(pilots, self._allowed[0] - self._booked)
-        narrow = self._allowed[1] - self._booked_narrow if may_be_narrow else 0
-        pilots = min(pilots, narrow) if narrow > 0 else pilots
-        return Wave(start, pilots, narrow > 0, is_now) if pilots > 0 else None
+        pilots = min(pilots, self._allowed - self._booked)
+        narrow = may_be_narrow and self._suits_narrow
+        return Wave(start, pilots, narrow, is_now) if pilots > 0 else None
 
     def book(self, wave: Wave, pilots: int) -> None:
         self._booked += pilots

@@ -62,6 +62,8 @@ class Matchmaker:
         self.placer = Placer(vacancies, self.reservations, self.obstacle)
         self.gatherer = Gatherer(vacancies, self.reservations)
         self.precedence: Precedence = {}
+        self.left_to_wait = set[int]()
+        """The clusters for which the factory's plan sends fewer pilots than they could fill."""
         self.lanes: dict[object, Lane] = {}
         self.live_lanes: dict[Share, dict[Lane, None]] = {}
         """Those that some pilot may be able to serve."""
